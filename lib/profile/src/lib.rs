@@ -1,0 +1,59 @@
+//! The types of `profile.json`: what the fold writes and every report reads.
+//!
+//! Knows nothing of rank files or MPI libraries. Ranks are those of `MPI_COMM_WORLD`, times are
+//! integer nanoseconds, and the doc comments here become `schemas/profile.schema.json`.
+#![forbid(unsafe_code)]
+
+/// Derives what every type of the profile needs.
+macro_rules! model {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        $item
+    )*};
+}
+
+mod calls;
+mod job;
+mod messages;
+mod rank_set;
+pub mod text;
+mod waits;
+
+pub use calls::*;
+pub use job::*;
+pub use messages::*;
+pub use rank_set::RankSet;
+pub use waits::*;
+
+/// The version of `profile.json` that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+model! {
+    /// Where the time of one MPI job went. Ranks are those of MPI_COMM_WORLD; times are nanoseconds.
+    pub struct Profile {
+        pub format_version: u32,
+        pub job: Job,
+        /// Everything that makes a figure here partial or uncertain.
+        pub notes: Vec<Note>,
+        pub efficiency: Efficiency,
+        /// Largest total time first.
+        pub functions: Vec<FunctionProfile>,
+        /// Largest total time first.
+        pub call_sites: Vec<CallSite>,
+        /// One entry for each kind that occurred, largest first.
+        pub waits: Vec<WaitProfile>,
+        /// The stretches between MPI calls that took the most time, largest first.
+        pub computation: Vec<Stretch>,
+        pub messages: Messages,
+        /// Largest time first.
+        pub communicators: Vec<CommunicatorProfile>,
+        pub hosts: Vec<HostProfile>,
+        pub clock: Clock,
+        /// Collectives that some rank was still inside when the recording ended.
+        pub stalled_collectives: Vec<StalledCollective>,
+        pub activity: Activity,
+        /// One entry for each rank, in order.
+        pub ranks: Vec<RankProfile>,
+    }
+}
