@@ -1,0 +1,147 @@
+//! Unpacks one chunk of records, and walks through it without expanding it.
+
+use integer_encoding::VarInt;
+use zstd::zstd_safe;
+
+use crate::encode::{COLUMNS, NO_SHAPE};
+use crate::time_code::{PADDING, TimeReader};
+use crate::{CHUNK_RECORDS, MAX_TIME_NS, Op, RESOLUTION_NS, Shape};
+
+/// No column of a sound chunk is longer.
+const MAX_COLUMN: usize = CHUNK_RECORDS * Shape::FIELDS * 10;
+/// A million calls a second for ten days: more than any run of polls, and safe to sum.
+const MAX_POLLS: u64 = 1 << 40;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Times {
+    pub enter_ns: u64,
+    pub leave_ns: u64,
+    pub calls: u64,
+    pub inside_ns: u64,
+}
+
+/// A chunk, in a form that takes a few bytes a record.
+#[derive(Default)]
+pub(crate) struct Unpacked {
+    shapes: Vec<Shape>,
+    /// Each record's index into `shapes`.
+    order: Vec<u16>,
+    next_record: usize,
+    classes: Vec<u8>,
+    low_bits: Vec<u8>,
+    times: TimeReader,
+    now_ns: u64,
+}
+
+/// What unpacking needs only while it runs.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    context: zstd_safe::DCtx<'static>,
+    shapes: Vec<u8>,
+    steps: Vec<u8>,
+    successors: Vec<u16>,
+}
+
+fn take_varint(column: &mut &[u8]) -> Option<u64> {
+    let (value, length) = u64::decode_var(column)?;
+    *column = &column[length..];
+    Some(value)
+}
+
+impl Unpacked {
+    /// Replaces the contents with those of `payload`. After `None`, nothing is left to read.
+    pub fn load(&mut self, mut payload: &[u8], first_ns: u64, scratch: &mut Scratch) -> Option<()> {
+        self.clear();
+        let columns: [_; COLUMNS] = [&mut scratch.shapes, &mut scratch.steps, &mut self.classes];
+        for column in columns {
+            let (frame, rest) =
+                payload.split_at_checked(zstd_safe::find_frame_compressed_size(payload).ok()?)?;
+            let length = zstd_safe::get_frame_content_size(frame).ok()??;
+            column.clear();
+            column.reserve_exact(usize::try_from(length).ok().filter(|&length| length <= MAX_COLUMN)?);
+            scratch.context.decompress(column, frame).ok()?;
+            payload = rest;
+        }
+        self.low_bits.clear();
+        self.low_bits.reserve_exact(payload.len() + PADDING);
+        self.low_bits.extend_from_slice(payload);
+        self.low_bits.extend_from_slice(&[0; PADDING]);
+        (self.times, self.now_ns) = (TimeReader::default(), first_ns);
+        let loaded = self.load_order(scratch);
+        if loaded.is_none() {
+            self.clear();
+        }
+        loaded
+    }
+
+    fn load_order(&mut self, scratch: &mut Scratch) -> Option<()> {
+        let (mut shapes, mut steps) = (scratch.shapes.as_slice(), scratch.steps.as_slice());
+        let successors = &mut scratch.successors;
+        successors.clear();
+        successors.push(NO_SHAPE);
+        self.shapes.clear();
+        let mut previous = NO_SHAPE;
+        loop {
+            let expected_run = take_varint(&mut steps)?;
+            if expected_run > CHUNK_RECORDS.checked_sub(self.order.len())? as u64 {
+                return None;
+            }
+            for _ in 0..expected_run {
+                previous = successors[usize::from(previous)];
+                self.order.push(previous.checked_sub(1)?);
+            }
+            if steps.is_empty() {
+                return Some(());
+            }
+            let mut number = take_varint(&mut steps)?;
+            if number == u64::from(NO_SHAPE) {
+                let mut fields = [0; Shape::FIELDS];
+                for field in &mut fields {
+                    *field = take_varint(&mut shapes)?;
+                }
+                let shape = Shape::from_fields_after(fields, self.shapes.last().unwrap_or(&Shape::new(0, 0)));
+                self.shapes.push(Some(shape).filter(Shape::is_valid)?);
+                successors.push(NO_SHAPE);
+                number = self.shapes.len() as u64;
+            }
+            let number = (number <= self.shapes.len() as u64).then_some(number as u16)?;
+            successors[usize::from(previous)] = number;
+            self.order.push(number - 1);
+            previous = number;
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.order.clear();
+        self.next_record = 0;
+    }
+
+    /// The index of the next record's shape.
+    #[inline(always)]
+    pub fn next_record(&mut self) -> Option<usize> {
+        let index = *self.order.get(self.next_record)?;
+        self.next_record += 1;
+        Some(index.into())
+    }
+
+    #[inline(always)]
+    pub fn shape(&self, index: usize) -> &Shape {
+        &self.shapes[index]
+    }
+
+    /// The times of the call whose last record was just read, and has the shape at `index`.
+    #[inline(always)]
+    pub fn next_times(&mut self, index: usize) -> Option<Times> {
+        let mut next = || self.times.next(&self.classes, &self.low_bits);
+        let ns = |units: u64| units.min(MAX_TIME_NS / RESOLUTION_NS + 1) * RESOLUTION_NS;
+        let enter_ns = self.now_ns + ns(next()?);
+        let leave_ns = enter_ns + ns(next()?);
+        let mut times = Times { enter_ns, leave_ns, calls: 1, inside_ns: leave_ns - enter_ns };
+        if self.shapes[index].op == Op::Polls as u8 {
+            times.calls = next().filter(|&calls| calls <= MAX_POLLS)?;
+            times.inside_ns = ns(next()?).min(times.inside_ns);
+        }
+        self.now_ns = Some(leave_ns).filter(|&ns| ns <= MAX_TIME_NS)?;
+        Some(times)
+    }
+}

@@ -1,0 +1,115 @@
+//! Writes a rank file from calls whose times are already known, as a generator of runs does.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use bytemuck::Zeroable;
+
+use crate::encode::ChunkPlace;
+use crate::run::{RANKS_DIRECTORY, live_file_name, rank_file_name};
+use crate::{
+    CHUNK_RECORDS, Definition, Encoder, End, FileHeader, LiveImage, LiveState, OpenCall, Record, Shape, Tick,
+    TickScale,
+};
+
+pub struct RankWriter {
+    directory: PathBuf,
+    file: File,
+    header: FileHeader,
+    encoder: Encoder,
+    threads: Vec<Buffer>,
+    last_ns: u64,
+}
+
+#[derive(Default)]
+struct Buffer {
+    place: ChunkPlace,
+    records: Vec<Record>,
+}
+
+impl RankWriter {
+    /// Starts the file of `header`'s rank in the run directory `run`, which is made if need be.
+    pub fn create(run: &Path, header: FileHeader) -> io::Result<Self> {
+        let directory = run.join(RANKS_DIRECTORY);
+        fs::create_dir_all(&directory)?;
+        let mut file = File::create_new(directory.join(rank_file_name(header.rank)))?;
+        file.write_all(header.bytes())?;
+        Ok(Self { directory, file, header, encoder: Encoder::new()?, threads: Vec::new(), last_ns: 0 })
+    }
+
+    pub fn define(&mut self, definition: &Definition) -> io::Result<()> {
+        self.file.write_all(&Encoder::definition(&self.header, definition)?)
+    }
+
+    /// Adds a call. For a run of polls, `bytes` is their count and `received` the nanoseconds inside.
+    pub fn call(&mut self, thread: u16, shapes: &[Shape], enter_ns: u64, leave_ns: u64) -> io::Result<()> {
+        self.last_ns = self.last_ns.max(leave_ns);
+        for (at, &shape) in shapes.iter().enumerate() {
+            let shape = if at + 1 < shapes.len() { shape.with_more() } else { shape };
+            let records = &mut self.buffer(thread).records;
+            records.push(Record { shape, enter: Tick(enter_ns), leave: Tick(leave_ns) });
+            if records.len() == CHUNK_RECORDS {
+                self.seal(thread.into())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the file as a rank that finalised does.
+    pub fn finish(mut self) -> io::Result<()> {
+        for thread in 0..self.threads.len() {
+            self.seal(thread)?;
+        }
+        let chunks = self.threads.iter().map(|buffer| buffer.place.sequence).collect();
+        self.define(&Definition::End(End { at_ns: self.last_ns, finalized: true, chunks }))
+    }
+
+    /// Leaves the files as a kill at `at_ns` does, with these threads inside these calls.
+    pub fn kill(mut self, at_ns: u64, open_calls: &[(u16, OpenCall)]) -> io::Result<()> {
+        self.buffer(open_calls.iter().map(|(thread, _)| *thread).max().unwrap_or(0));
+        for Buffer { place, records } in &self.threads {
+            let mut image = bytemuck::zeroed_box::<LiveImage>();
+            image.records[..records.len()].copy_from_slice(records);
+            let live = &mut image.header;
+            (live.file, live.scale, live.alive_ns) = (self.header, TickScale::NANOSECONDS, at_ns);
+            live.state =
+                LiveState(LiveState::empty(place.sequence, place.continues).0 + records.len() as u64);
+            if let Some((_, call)) = open_calls.iter().find(|(thread, _)| *thread == place.thread) {
+                live.state = live.state.opened();
+                live.open_enter = Tick(call.enter_ns);
+                (live.open, live.open_second) = match call.shapes[..] {
+                    [send, receive] => (send.with_more(), receive),
+                    _ => (call.shapes[0], Shape::zeroed()),
+                };
+                live.awaited_count = call.awaited.len() as u64;
+                live.awaited.iter_mut().zip(&call.awaited).for_each(|(slot, handle)| *slot = *handle);
+            }
+            let name = live_file_name(self.header.rank, place.thread.into());
+            fs::write(self.directory.join(name), bytemuck::bytes_of(&*image))?;
+        }
+        Ok(())
+    }
+
+    fn buffer(&mut self, thread: u16) -> &mut Buffer {
+        while self.threads.len() <= usize::from(thread) {
+            let place = ChunkPlace { thread: self.threads.len() as u16, ..ChunkPlace::default() };
+            self.threads.push(Buffer { place, records: Vec::new() });
+        }
+        &mut self.threads[usize::from(thread)]
+    }
+
+    fn seal(&mut self, thread: usize) -> io::Result<()> {
+        let Buffer { place, records } = &mut self.threads[thread];
+        let Some(last) = records.last() else { return Ok(()) };
+        self.file.write_all(self.encoder.records(
+            &self.header,
+            *place,
+            records,
+            &TickScale::NANOSECONDS,
+        )?)?;
+        (place.sequence, place.continues) = (place.sequence + 1, last.shape.has_more());
+        records.clear();
+        Ok(())
+    }
+}
