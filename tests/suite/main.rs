@@ -1,0 +1,3 @@
+//! End-to-end tests, one module a topic. `rankfold_tests` says how to write one.
+
+mod untraced;
