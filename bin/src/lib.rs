@@ -1,0 +1,9 @@
+//! What Rankfold's commands share: folding on threads, loading a profile, and exit statuses.
+
+mod exit;
+mod load;
+mod merge;
+
+pub use exit::{Outcome, exit_with};
+pub use load::load_profile;
+pub use merge::{default_jobs, merge};

@@ -1,0 +1,64 @@
+//! Gets the profile of whatever the user named.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use rankfold_fold::TimelineOptions;
+use rankfold_format::Run;
+use rankfold_format::run::{PROFILE_FILE, RANKS_DIRECTORY};
+use rankfold_profile::{FORMAT_VERSION, Profile};
+
+use crate::{default_jobs, merge};
+
+/// The profile of a run directory, which is folded first if need be, or of a lone `profile.json`.
+pub fn load_profile(path: &Path) -> anyhow::Result<Profile> {
+    let file = path.join(PROFILE_FILE);
+    if path.is_file() {
+        return read_profile(path);
+    }
+    if file.is_file() && !path.join(RANKS_DIRECTORY).exists() {
+        return read_profile(&file);
+    }
+    if is_fresh(path).unwrap_or(false)
+        && let Ok(profile) = read_profile(&file)
+        && !profile.job.running
+    {
+        return Ok(profile);
+    }
+    let run = Run::discover(&[path])?;
+    Ok(merge(&run, path, &TimelineOptions::default(), default_jobs())?.profile)
+}
+
+/// Whether the run's profile was written after its last rank file.
+fn is_fresh(run: &Path) -> std::io::Result<bool> {
+    let folded = fs::metadata(run.join(PROFILE_FILE))?.modified()?;
+    for entry in fs::read_dir(run.join(RANKS_DIRECTORY))? {
+        if entry?.metadata()?.modified()? > folded {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn read_profile(path: &Path) -> anyhow::Result<Profile> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format_version: u32,
+    }
+
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let not_a_profile = || {
+        format!("{} is not a Rankfold profile. Give a run's directory or its {PROFILE_FILE}", path.display())
+    };
+    let Versioned { format_version } = serde_json::from_slice(json).with_context(not_a_profile)?;
+    if format_version > FORMAT_VERSION {
+        bail!(
+            "{} has format version {format_version}, newer than this Rankfold reads ({FORMAT_VERSION}). \
+             Upgrade Rankfold",
+            path.display()
+        );
+    }
+    serde_json::from_slice(json).with_context(not_a_profile)
+}

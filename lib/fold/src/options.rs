@@ -1,0 +1,49 @@
+//! What a worker is asked to fold.
+
+use rankfold_format::{RankPaths, Run};
+use rankfold_profile::RankSet;
+
+/// One worker's part of a run. No rank may be in two shares; a rank in none is missing.
+#[derive(Clone, Debug)]
+pub struct Share {
+    /// Size of `MPI_COMM_WORLD`.
+    pub ranks: u32,
+    /// May be empty.
+    pub files: Vec<RankPaths>,
+    /// One sentence for each file that was left out.
+    pub damage: Vec<String>,
+}
+
+impl Share {
+    /// An even part of a run whose files every worker can see. Neighbouring ranks stay together.
+    pub fn of(run: &Run, worker: usize, workers: usize) -> Self {
+        let bound = |worker: usize| run.files.len() * worker / workers;
+        Self {
+            ranks: run.ranks,
+            files: run.files[bound(worker)..bound(worker + 1)].to_vec(),
+            damage: if worker == 0 { run.damage.clone() } else { Vec::new() },
+        }
+    }
+}
+
+/// What the timeline shows. The profile always covers the whole run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimelineOptions {
+    /// `None` for all.
+    pub ranks: Option<RankSet>,
+    /// Since the job's first call.
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub max_slices: u64,
+}
+
+impl TimelineOptions {
+    /// Perfetto's viewer is comfortable up to about here.
+    pub const DEFAULT_MAX_SLICES: u64 = 1_000_000;
+}
+
+impl Default for TimelineOptions {
+    fn default() -> Self {
+        Self { ranks: None, from_ns: 0, to_ns: u64::MAX, max_slices: Self::DEFAULT_MAX_SLICES }
+    }
+}
