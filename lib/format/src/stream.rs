@@ -51,7 +51,7 @@ pub(crate) struct Extent {
 }
 
 pub struct ThreadStream {
-    /// Numbered from zero, which is the thread that initialised MPI.
+    /// Numbered from zero, which is the main thread, or failing that the one that initialised MPI.
     pub thread: u32,
     /// Counted calls, going by the chunks' headers: an upper bound if some turn out damaged.
     pub calls: u64,

@@ -1,0 +1,160 @@
+//! The vocabulary of the table: what a function does, and what each argument means.
+
+use crate::Function;
+
+/// `MPI_Rget_accumulate` has the most.
+pub const MAX_ARGUMENTS: usize = 13;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Init,
+    Finalize,
+    SessionInit,
+    SessionFinalize,
+    /// `MPI_Pcontrol`.
+    Control,
+    /// Takes time, and needs no matching call on all of a communicator.
+    Local,
+    /// Sends if it has a [`Role::Dest`], and receives if it has a [`Role::Source`].
+    Message,
+    Probe,
+    MatchedReceive,
+    /// Waits for requests or tests them.
+    Complete,
+    /// Asks whether something has happened, and completes nothing.
+    Peek,
+    Start,
+    Cancel,
+    FreeRequest,
+    Collective(Pattern),
+    /// Collective, but moves none of the program's data.
+    Together,
+    /// As [`Self::Together`], and makes an object with the members of its communicator.
+    Copy,
+    /// One-sided or file access.
+    Transfer,
+}
+
+/// Who sends what to whom in a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    Barrier,
+    Broadcast,
+    Gather,
+    Scatter,
+    Allgather,
+    Alltoall,
+    Reduce,
+    Allreduce,
+    ReduceScatter,
+    Scan,
+    Exscan,
+    /// One block for all neighbours.
+    Neighbours,
+    /// A block for each neighbour.
+    NeighboursEach,
+}
+
+/// Roles without `Recv` describe what is sent. Those named `New` or `Freed` are pointers to a handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Passed on unread.
+    X,
+    Buffer,
+    Count,
+    Counts,
+    Type,
+    Types,
+    RecvBuffer,
+    RecvCount,
+    RecvCounts,
+    RecvType,
+    RecvTypes,
+    /// The type of the one element that is both sent and fetched.
+    Element,
+    Partitions,
+    /// The reduction, where `MPI_NO_OP` means that nothing is sent.
+    Operation,
+    Dest,
+    Source,
+    Root,
+    Target,
+    Tag,
+    RecvTag,
+    Comm,
+    Win,
+    File,
+    /// Where the new request of a non-blocking call goes.
+    Started,
+    /// Where the new persistent request goes.
+    Prepared,
+    /// Points to the handle of a matched message.
+    Matched,
+    Requests,
+    RequestCount,
+    Flag,
+    Index,
+    DoneCount,
+    Indices,
+    Status,
+    Statuses,
+    NewComm,
+    NewWin,
+    NewFile,
+    /// A datatype that can now be used to move data.
+    NewType,
+    NewSession,
+    FreedComm,
+    FreedWin,
+    FreedFile,
+    FreedType,
+    /// Text that tells apart calls that make communicators at one time.
+    Label,
+    /// The program's name for the object.
+    Name,
+}
+
+const ROLES: usize = Role::Name as usize + 1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    pub function: Function,
+    pub name: &'static str,
+    /// There is also a form whose name ends in `_c`, and whose counts are 64 bits wide.
+    pub has_large_form: bool,
+    pub kind: Kind,
+    pub arity: usize,
+    /// Counted from one, so that zero is "none".
+    places: [u8; ROLES],
+}
+
+impl Row {
+    pub(crate) const fn new(
+        function: Function,
+        name: &'static str,
+        has_large_form: bool,
+        kind: Kind,
+        roles: &[Role],
+    ) -> Self {
+        assert!(roles.len() <= MAX_ARGUMENTS);
+        let mut places = [0; ROLES];
+        let mut at = 0;
+        while at < roles.len() {
+            assert!(matches!(roles[at], Role::X) || places[roles[at] as usize] == 0);
+            places[roles[at] as usize] = at as u8 + 1;
+            at += 1;
+        }
+        Self { function, name, has_large_form, kind, arity: roles.len(), places }
+    }
+
+    /// The index of the argument with this role.
+    #[inline(always)]
+    pub const fn place(&self, role: Role) -> Option<usize> {
+        (self.places[role as usize] as usize).checked_sub(1)
+    }
+
+    #[inline(always)]
+    pub const fn has(&self, role: Role) -> bool {
+        self.place(role).is_some()
+    }
+}
