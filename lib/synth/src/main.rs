@@ -8,9 +8,12 @@ use rankfold_synth::Job;
 
 /// Writes a made-up run, and prints the figures that its profile must have as JSON
 #[derive(Parser)]
-#[command(about, after_help = "Examples:
+#[command(
+    about,
+    after_help = "Examples:
   rankfold-synth big --ranks 4096 --calls 1000000000
-  rankfold-synth skewed --ranks 8 --ranks-per-host 2 --offset-ns 3000000000 --drift-ppm 100 --syncs missing")]
+  rankfold-synth skewed --ranks 8 --ranks-per-host 2 --offset-ns 3000000000 --drift-ppm 100 --syncs missing"
+)]
 struct Options {
     /// The directory to write
     run: PathBuf,

@@ -46,7 +46,8 @@ impl Job {
     #[inline]
     fn work_ns(&self, rank: u32, step: u64) -> u64 {
         let is_late = rank == self.late_rank;
-        let extra = if is_late { self.jitter_ns + self.late_ns } else { self.draw((rank, step), self.jitter_ns) };
+        let extra =
+            if is_late { self.jitter_ns + self.late_ns } else { self.draw((rank, step), self.jitter_ns) };
         (self.compute_ns + extra) / GRID_NS * GRID_NS
     }
 
@@ -131,7 +132,8 @@ fn all_to_all(job: &Job, rank: &mut Rank) -> io::Result<u64> {
         ["MPI_Irecv", "MPI_Send", "MPI_Wait", "MPI_Alltoall"].map(|name| rank.site(name));
     for step in 0..job.steps {
         let distance = 1 + (step % u64::from(job.ranks - 1)) as u32;
-        let (to, from) = ((rank.number + distance) % job.ranks, (rank.number + job.ranks - distance) % job.ranks);
+        let (to, from) =
+            ((rank.number + distance) % job.ranks, (rank.number + job.ranks - distance) % job.ranks);
         let request = as_request(job.receive(irecv, Mode::Started, from, 0), 0);
         rank.call(irecv, &[request], 0)?;
         let posted_ns = rank.now_ns;

@@ -59,10 +59,12 @@ impl<'a> Rank<'a> {
             epoch_unix_ns: 1_750_000_000_000_000_000,
             ..Process::default()
         }))?;
-        let world = Communicator { id: CommId::WORLD, identity: 1, members: Members::all(job.ranks), remote: None };
+        let world =
+            Communicator { id: CommId::WORLD, identity: 1, members: Members::all(job.ranks), remote: None };
         writer.define(&Definition::Communicator(world))?;
         let wait_ns = [0; WaitKind::ALL.len()];
-        let mut rank = Self { number, now_ns: 0, job, clock, writer, sites: Vec::new(), wait_ns, messages: 0 };
+        let mut rank =
+            Self { number, now_ns: 0, job, clock, writer, sites: Vec::new(), wait_ns, messages: 0 };
         rank.sync()?;
         let init = rank.site("MPI_Init");
         rank.call(init, &[init.doing(Op::Init, Mode::Blocking)], START_NS - CALL_NS)?;

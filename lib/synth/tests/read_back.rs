@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use rankfold_format::{Decompressor, Event, Op, RankFile, Run};
 use rankfold_synth::{Job, Pattern, Syncs};
 
+/// Source, destination and tag.
+type Envelope = (i32, i32, i32);
+
 #[derive(Default)]
 struct Found {
     calls: u64,
-    /// Entries of sends and exits of receives, by source, destination and tag.
-    messages: HashMap<(i32, i32, i32), (Vec<u64>, Vec<u64>)>,
+    /// Entries of sends and exits of receives.
+    messages: HashMap<Envelope, (Vec<u64>, Vec<u64>)>,
     /// Every member's entry and exit, by the collective's number.
     collectives: BTreeMap<usize, Vec<(u64, u64)>>,
 }
@@ -29,7 +32,11 @@ fn read(run: &Run) -> Found {
                         found.messages.entry(inward).or_default().1.push(call.leave_ns);
                     }
                     Op::AllToAll => {
-                        found.collectives.entry(collectives).or_default().push((call.enter_ns, call.leave_ns));
+                        found
+                            .collectives
+                            .entry(collectives)
+                            .or_default()
+                            .push((call.enter_ns, call.leave_ns));
                         collectives += 1;
                     }
                     _ => {}
