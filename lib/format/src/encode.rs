@@ -87,13 +87,30 @@ impl Encoder {
 
     /// The chunk that holds one definition.
     pub fn definition(file: &FileHeader, definition: &Definition) -> io::Result<Vec<u8>> {
+        Self::padded_definition(file, definition, 0)
+    }
+
+    /// As [`Self::definition`], but of at least `bytes`, so that another can later take its place.
+    pub fn padded_definition(
+        file: &FileHeader,
+        definition: &Definition,
+        bytes: usize,
+    ) -> io::Result<Vec<u8>> {
         let mut chunk = vec![0; ChunkHeader::BYTES];
         serde_json::to_writer(&mut chunk, definition)?;
+        chunk.resize(chunk.len().max(bytes), b' ');
         if chunk.len() > MAX_PAYLOAD {
             return Err(io::Error::other("a definition is too large to store"));
         }
         ChunkHeader { kind: DEFINITION, ..Default::default() }.seal(file.salt(), &mut chunk);
         Ok(chunk)
+    }
+
+    /// Moves a chunk that was made for the file `from` to the file `to`.
+    pub fn transfer(chunk: &mut [u8], from: &FileHeader, to: &FileHeader) {
+        if let Some(header) = ChunkHeader::parse(chunk, from.salt()) {
+            header.seal(to.salt(), chunk);
+        }
     }
 
     /// The chunk that holds `records`, of which there are at most [`CHUNK_RECORDS`].

@@ -14,8 +14,10 @@ pub const TRACE_FILE: &str = "trace.pftrace";
 /// Holds a run of its own for each world that the job spawned.
 pub const WORLDS_DIRECTORY: &str = "worlds";
 
+pub const RANK_FILE_SUFFIX: &str = ".rkf";
+
 pub fn rank_file_name(rank: u32) -> String {
-    format!("{rank}.rkf")
+    format!("{rank}{RANK_FILE_SUFFIX}")
 }
 
 pub fn live_file_name(rank: u32, thread: u32) -> String {
@@ -181,6 +183,9 @@ fn prevailing_header(directory: &Path, ranks: &BTreeMap<u32, Vec<u32>>) -> Resul
 pub const RUN_ID_FILE: &str = "run-id";
 
 pub fn read_run_id(ranks_directory: &Path) -> Option<RunId> {
-    let text = fs::read_to_string(ranks_directory.join(RUN_ID_FILE)).ok()?;
+    parse_run_id(&fs::read_to_string(ranks_directory.join(RUN_ID_FILE)).ok()?)
+}
+
+pub fn parse_run_id(text: &str) -> Option<RunId> {
     u64::from_str_radix(text.lines().next()?.trim(), 16).ok().map(RunId)
 }

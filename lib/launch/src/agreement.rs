@@ -1,0 +1,84 @@
+//! Decides, the same way on every rank, whether all ranks are traced. Only then may they use MPI together.
+
+use std::io::{self, ErrorKind};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rankfold_format::run::RANK_FILE_SUFFIX;
+
+use crate::Directory;
+
+const COUNTER_FILE: &str = "counter";
+const VERDICT_FILE: &str = "verdict";
+const ALL: &str = "all\n";
+const SOME: &str = "some\n";
+/// Ranks leave `MPI_Init` together, so once none has come for this long, no more will.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The counting rank is given this long, and a little more for each rank, before it is taken for dead.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub all_traced: bool,
+    /// True on exactly one of the ranks that share the directory.
+    pub is_spokesman: bool,
+}
+
+/// Every rank calls this once its rank file is in `directory`. The first counts the files.
+pub fn agree(directory: &Directory, ranks: u32) -> Verdict {
+    if ranks == 1 {
+        return Verdict { all_traced: true, is_spokesman: true };
+    }
+    let is_spokesman = directory.create(COUNTER_FILE).is_ok();
+    let verdict = if is_spokesman {
+        let all_came = count(directory, ranks).unwrap_or(false);
+        directory.settle(VERDICT_FILE, if all_came { ALL } else { SOME }).inspect_err(|_| {
+            // Tells the others that no verdict will come.
+            let _ = directory.remove(COUNTER_FILE);
+        })
+    } else {
+        await_verdict(directory, ranks)
+    };
+    Verdict { all_traced: verdict.is_ok_and(|text| text == ALL), is_spokesman }
+}
+
+/// Removes the files of an agreement, once every rank is known to have read it.
+pub fn clear(directory: &Directory) {
+    for name in [COUNTER_FILE, VERDICT_FILE] {
+        let _ = directory.remove(name);
+    }
+}
+
+/// Looks often at first, which keeps a small job's start short, and spares the file server later.
+pub(crate) fn pause(started: Instant) {
+    sleep((started.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(250)));
+}
+
+fn count(directory: &Directory, ranks: u32) -> io::Result<bool> {
+    let (started, mut last_arrival, mut present) = (Instant::now(), Instant::now(), 0);
+    loop {
+        let is_last_look = last_arrival.elapsed() > PATIENCE;
+        let found = directory.count(RANK_FILE_SUFFIX)?;
+        if found >= ranks as usize || (is_last_look && found == present) {
+            return Ok(found == ranks as usize);
+        }
+        if found != present {
+            (last_arrival, present) = (Instant::now(), found);
+        }
+        pause(started);
+    }
+}
+
+fn await_verdict(directory: &Directory, ranks: u32) -> io::Result<String> {
+    let started = Instant::now();
+    while started.elapsed() < DEADLINE + Duration::from_millis(ranks.into()) {
+        if let Ok(verdict) = directory.read(VERDICT_FILE) {
+            return Ok(verdict);
+        }
+        if directory.read(COUNTER_FILE).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            break;
+        }
+        pause(started);
+    }
+    directory.settle(VERDICT_FILE, SOME)
+}

@@ -1,0 +1,26 @@
+//! What `rankfold-run` and its shim agree on, and how a job's ranks find each other.
+//!
+//! Works through the environment and the file system alone: some ranks may be untraced, and must never
+//! meet a message of ours.
+#![forbid(unsafe_code)]
+
+pub mod agreement;
+mod directory;
+pub mod epilog;
+mod job;
+mod run_directory;
+mod settings;
+
+use std::hash::{Hash, Hasher};
+
+pub use directory::Directory;
+pub use job::{Job, is_first_process, kept_environment};
+pub use run_directory::{RunDirectory, was_recorded_since};
+pub use settings::{NESTED_VARIABLE, Options, Settings};
+
+/// A hash that is the same in every process of a job.
+pub fn digest(value: impl Hash) -> u64 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,225 @@
+//! Brings all ranks of a job to one run directory, and moves an earlier run out of their way.
+//!
+//! Ranks race here with each other and with other jobs. Every rank works out the same ids and names
+//! alone, and each step is one that only one of them can win.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use rankfold_format::RunId;
+use rankfold_format::run::{
+    PROFILE_FILE, RANKS_DIRECTORY, RUN_ID_FILE, TRACE_FILE, WORLDS_DIRECTORY, parse_run_id, rank_file_name,
+};
+
+use crate::agreement::pause;
+use crate::directory::unique_name;
+use crate::{Directory, Job, Settings, digest, epilog};
+
+const DEFAULT_PREFIX: &str = "rankfold-";
+/// Each lost race means that another job got its run in, so few are needed.
+const ATTEMPTS: usize = 100;
+/// Longer than NFS believes a name absent.
+const CLAIM_TIME: Duration = Duration::from_secs(70);
+
+pub struct RunDirectory {
+    pub id: RunId,
+    /// Where the run is, unless a later one has moved it aside.
+    home: PathBuf,
+    /// The file through which ranks with different programs agreed on a name.
+    name_file: Option<PathBuf>,
+}
+
+impl RunDirectory {
+    /// Finds or makes this job's run, and in it this rank's empty file.
+    pub fn join(settings: &Settings, job: &Job) -> io::Result<(Self, File)> {
+        let (wanted, name_file) = choose(settings, job)?;
+        let described = |error: io::Error| io::Error::other(format!("{}: {error}", wanted.display()));
+        let home = fs::create_dir_all(&wanted).and_then(|()| wanted.canonicalize()).map_err(described)?;
+        let mut run = Self { id: RunId(job.key), home, name_file };
+        let started = Instant::now();
+        loop {
+            match run.ranks().and_then(|ranks| ranks.create(&rank_file_name(job.rank))) {
+                Ok(file) => return Ok((run, file)),
+                // An earlier job had the same key, and this one is the next in their line.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => run.id = RunId(digest(run.id)),
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(described(error)),
+                Err(_) => match File::create_new(run.claim_file()) {
+                    Ok(_) => run.claim().map_err(described)?,
+                    Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(described(error)),
+                    Err(_) if started.elapsed() < CLAIM_TIME => pause(started),
+                    Err(_) => return Err(described(io::Error::other("no rank could set it up"))),
+                },
+            }
+        }
+    }
+
+    /// Made by the one rank that sets up this run.
+    fn claim_file(&self) -> PathBuf {
+        self.home.join(format!(".claim-{:016x}", self.id.0))
+    }
+
+    fn locate(&self) -> io::Result<(PathBuf, Directory)> {
+        for path in std::iter::once(self.home.clone()).chain(self.asides(self.id)) {
+            let open = |ranks: Directory| Ok((parse_run_id(&ranks.read(RUN_ID_FILE)?), ranks));
+            match Directory::open(&path.join(RANKS_DIRECTORY)).and_then(open) {
+                Ok((id, ranks)) if id == Some(self.id) => return Ok((path, ranks)),
+                _ => {}
+            }
+        }
+        Err(io::Error::new(ErrorKind::NotFound, "the run directory is gone"))
+    }
+
+    /// Where the run is now.
+    pub fn path(&self) -> PathBuf {
+        self.locate().map_or_else(|_| self.home.clone(), |(path, _)| path)
+    }
+
+    /// The run's `ranks/`, wherever that is now.
+    pub fn ranks(&self) -> io::Result<Directory> {
+        Ok(self.locate()?.1)
+    }
+
+    /// For when every rank that will join has done so.
+    pub fn close_entry(&self) {
+        let _ = fs::remove_file(self.claim_file());
+        let _ = self.name_file.as_ref().map(fs::remove_file);
+    }
+
+    /// Where run `id` goes when it is in the way: beside its home or, failing that, within.
+    fn asides(&self, id: RunId) -> [PathBuf; 2] {
+        let mark = format!("old-{:010x}", id.0 >> 24);
+        let mut beside = self.home.clone().into_os_string();
+        beside.push(format!(".{mark}"));
+        [beside.into(), self.home.join(mark)]
+    }
+
+    /// Makes `ranks/` this run's, racing with other jobs.
+    fn claim(&self) -> io::Result<()> {
+        let draft = self.home.join(unique_name());
+        let install = || {
+            self.clear_the_way()?;
+            fs::rename(&draft, self.home.join(RANKS_DIRECTORY))
+        };
+        fs::create_dir(&draft)
+            .and_then(|()| fs::write(draft.join(RUN_ID_FILE), format!("{:016x}\n", self.id.0)))
+            .and_then(|()| (1..ATTEMPTS).fold(install(), |result, _| result.or_else(|_| install())))
+            .map(|()| drop(epilog::point_at(&self.home)))
+            .inspect_err(|_| {
+                let _ = fs::remove_dir_all(&draft);
+                // Lets the next rank meet the same error, rather than wait.
+                let _ = fs::remove_file(self.claim_file());
+            })
+    }
+
+    fn clear_the_way(&self) -> io::Result<()> {
+        let ranks = match Directory::open(&self.home.join(RANKS_DIRECTORY)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            ranks => Some(ranks.and_then(|ranks| ranks.read(RUN_ID_FILE)).unwrap_or_default()),
+        };
+        let outputs = [PROFILE_FILE, TRACE_FILE, WORLDS_DIRECTORY];
+        let mut in_the_way: Vec<_> =
+            outputs.into_iter().filter(|entry| self.home.join(entry).exists()).collect();
+        in_the_way.extend(ranks.as_ref().map(|_| RANKS_DIRECTORY));
+        if in_the_way.is_empty() {
+            return Ok(());
+        }
+        let old = ranks.and_then(|text| parse_run_id(&text)).unwrap_or(RunId(digest((TRACE_FILE, self.id))));
+        let [beside, within] = self.asides(old);
+        self.move_into(&beside, &in_the_way).or_else(|_| self.move_into(&within, &in_the_way))
+    }
+
+    fn move_into(&self, aside: &Path, entries: &[&str]) -> io::Result<()> {
+        fs::create_dir_all(aside)?;
+        for entry in entries {
+            let target = aside.join(entry);
+            // A slow job finds the target taken, and so cannot move a newer run after the old.
+            match (!target.exists()).then(|| fs::rename(self.home.join(entry), &target)) {
+                Some(Err(error)) if error.kind() != ErrorKind::NotFound && !target.exists() => {
+                    return Err(error);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn choose(settings: &Settings, job: &Job) -> io::Result<(PathBuf, Option<PathBuf>)> {
+    let start = Path::new(&settings.directory);
+    match settings.output() {
+        Some(run) if job.is_nested => {
+            Ok((run.join(WORLDS_DIRECTORY).join(format!("{:016x}", job.key)), None))
+        }
+        Some(run) => Ok((run, None)),
+        None if job.ranks == 1 => Ok((start.join(format!("{DEFAULT_PREFIX}{}", job.name())), None)),
+        None => {
+            let file = format!(".{DEFAULT_PREFIX}{:016x}", job.key);
+            let settle = |start: Directory| start.read(&file).or_else(|_| start.settle(&file, &job.name()));
+            let name = Directory::open(start)
+                .and_then(settle)
+                .map_err(|error| io::Error::other(format!("{}: {error}", start.display())))?;
+            Ok((start.join(format!("{DEFAULT_PREFIX}{}", name.replace('/', "_"))), Some(start.join(file))))
+        }
+    }
+}
+
+/// Whether any process has begun a run with these settings since `time`.
+pub fn was_recorded_since(settings: &Settings, time: SystemTime) -> bool {
+    /// File times come from a coarser clock.
+    const SLACK: Duration = Duration::from_millis(20);
+    let is_new = |run: PathBuf| {
+        [RANKS_DIRECTORY, WORLDS_DIRECTORY].iter().any(|entry| {
+            fs::metadata(run.join(entry))
+                .and_then(|found| found.modified())
+                .is_ok_and(|at| at + SLACK >= time)
+        })
+    };
+    if let Some(run) = settings.output() {
+        return is_new(run);
+    }
+    let entries = fs::read_dir(&settings.directory).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(DEFAULT_PREFIX))
+        .any(|entry| is_new(entry.path()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use rankfold_format::run::RANK_FILE_SUFFIX;
+
+    use super::*;
+    use crate::Options;
+
+    #[test]
+    fn racing_jobs_stay_whole_and_apart() {
+        const RANKS: u32 = 8;
+        let root = tempfile::tempdir().unwrap();
+        let settings = Settings {
+            options: Options { output: Some("a run/".into()), ..Options::default() },
+            directory: root.path().into(),
+            launched_pid: 0,
+            launched_program: String::new(),
+            launched_at: SystemTime::now(),
+        };
+        let join = |key, rank| {
+            let job = Job { key, rank, ranks: RANKS, program: String::new(), is_nested: false };
+            RunDirectory::join(&settings, &job).unwrap().0
+        };
+        let mut runs = Vec::new();
+        // Three jobs at a time, whose keys come back in each round.
+        for _ in 0..10 {
+            std::thread::scope(|scope| {
+                let ranks = (0..3 * RANKS).map(|at| scope.spawn(move || join(digest(at % 3), at / 3)));
+                runs.extend(ranks.collect::<Vec<_>>().into_iter().map(|rank| rank.join().unwrap()));
+            });
+        }
+        assert_eq!(runs.iter().map(RunDirectory::path).collect::<BTreeSet<_>>().len(), 30);
+        for run in runs {
+            assert_eq!(run.ranks().unwrap().count(RANK_FILE_SUFFIX).unwrap(), RANKS as usize);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The user's options, and their passage from `rankfold-run` to the shim.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// "0" until a process initialises MPI, and "1" for its descendants, whose jobs are not the user's run.
+pub const NESTED_VARIABLE: &str = "RANKFOLD_NESTED";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+pub struct Options {
+    /// The run directory. A run that is there already is moved aside [default: rankfold-PROGRAM-JOB]
+    #[cfg_attr(feature = "clap", arg(short, long, env = "RANKFOLD_OUTPUT", value_name = "RUN"))]
+    pub output: Option<OsString>,
+
+    /// Only record, and leave the trace and the profile to rankfold-merge
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_NO_FOLD", value_parser = switch))]
+    pub no_fold: bool,
+
+    /// Promise that every rank runs under rankfold-run with this option. Ranks that write to a
+    /// directory on each host can then compare clocks and fold. A broken promise hangs the job
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_ALL_TRACED", value_parser = switch))]
+    pub all_traced: bool,
+}
+
+/// Reads a switch that was set through its variable.
+#[cfg(feature = "clap")]
+fn switch(value: &str) -> Result<bool, &'static str> {
+    match value.trim().to_lowercase().as_str() {
+        "1" | "true" | "yes" | "y" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "n" | "off" => Ok(false),
+        _ => Err("set its RANKFOLD_ variable to 1 or 0"),
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub options: Options,
+    /// Where `rankfold-run` was started. The program may go elsewhere.
+    pub directory: OsString,
+    /// The process that `rankfold-run` became, and the program that it was given.
+    pub launched_pid: u32,
+    pub launched_program: String,
+    pub launched_at: std::time::SystemTime,
+}
+
+impl Settings {
+    pub const VARIABLE: &str = "RANKFOLD_SETTINGS";
+
+    pub fn to_variable(&self) -> serde_json::Result<String> {
+        serde_json::to_string(self)
+    }
+
+    pub fn from_environment() -> Option<Self> {
+        serde_json::from_str(&std::env::var(Self::VARIABLE).ok()?).ok()
+    }
+
+    /// The run directory that the user asked for.
+    pub fn output(&self) -> Option<PathBuf> {
+        let output = self.options.output.as_ref().filter(|output| !output.is_empty())?;
+        Some(PathBuf::from(&self.directory).join(output))
+    }
+}
