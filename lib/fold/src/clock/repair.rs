@@ -1,0 +1,161 @@
+//! Finds the simplest corrections to the hosts' clocks under which no message arrives before it is sent.
+//!
+//! A constant is tried first, then a straight line, then lines of ever more pieces, as a clock whose
+//! rate follows the temperature needs. Whole clocks are corrected, never single events, so that calls
+//! keep their lengths.
+
+use std::ops::Range;
+
+use super::evidence::{Flight, Link};
+use super::graph::{Graph, OneWay};
+use super::host::Curve;
+
+const MOST_STEPS: usize = 256;
+/// Each round of balancing halves what is left of a drift, so this is enough for a day's.
+const MOST_ROUNDS: usize = 32;
+/// Repaired messages take at least this long where they can, so that rounding cannot turn them back.
+const MARGIN_NS: i64 = 20;
+
+#[derive(Clone)]
+pub(super) struct Corrections {
+    pub offsets_ns: Vec<i64>,
+    /// Functions of the time with its offset. All have the same knots.
+    pub curves: Vec<Curve>,
+}
+
+impl Corrections {
+    /// No correction to hosts whose calls lie in these spans.
+    pub fn none(spans_ns: &[Range<i64>]) -> Self {
+        Self::constant(vec![0; spans_ns.len()], spans_ns)
+    }
+
+    /// The best that can be found, which leaves violations if the messages contradict each other.
+    pub fn find(links: &[Link], spans_ns: &[Range<i64>]) -> Self {
+        let none = Self::none(spans_ns);
+        let balanced = Self::constant(none.whole_job(links).balance(OneWay::Ignored), spans_ns);
+        let constant =
+            [MARGIN_NS, 0].into_iter().find_map(|margin| balanced.whole_job(links).least_repair(margin));
+        if let Some(more) = constant {
+            let sums = balanced.offsets_ns.iter().zip(more).map(|(first, more)| first + more);
+            return Self::constant(sums.collect(), spans_ns);
+        }
+
+        let mut best = (none.harm(links), none);
+        for one_way in [OneWay::Ignored, OneWay::Instant] {
+            let mut fitted = balanced.clone();
+            while best.0 > 0.0 && fitted.steps() <= MOST_STEPS {
+                fitted.balance(links, one_way);
+                let candidate = fitted.repaired(links);
+                let harm = candidate.harm(links);
+                if harm < best.0 && candidate.curves.iter().all(Curve::is_gentle) {
+                    best = (harm, candidate);
+                }
+                fitted.curves = fitted.curves.iter().map(Curve::refined).collect();
+            }
+        }
+        best.1
+    }
+
+    /// How far each corrected clock can be from the reference, by the messages of each quarter of the job.
+    pub fn errors(&self, links: &[Link]) -> Vec<Option<u64>> {
+        const PARTS: usize = 4;
+        let part = |place: f64| ((place * PARTS as f64) as usize / self.steps()).min(PARTS - 1);
+        let parts: Vec<_> =
+            self.graphs(links, PARTS, |place| [part(place); 2]).iter().map(Graph::errors).collect();
+        let error = |host: usize| {
+            let mut bounded = (0..PARTS).filter_map(|part| Some((part, parts[part][host]?)));
+            let (first, last) = (bounded.clone().next()?.0, bounded.clone().next_back()?.0);
+            // A line that is within bounds at two times strays further before the first and after the last.
+            let between = (last - first).checked_sub(1).filter(|&parts| parts > 0)?;
+            let outside = (first + 1).max(PARTS - last);
+            let worst = bounded.by_ref().map(|(_, error)| error).max()?;
+            Some(worst.saturating_mul((1 + 2 * outside / between) as u64))
+        };
+        (0..self.curves.len()).map(error).collect()
+    }
+
+    pub fn changes(&self, host: usize) -> bool {
+        self.offsets_ns[host] != 0 || self.curves[host].knots.iter().any(|&knot| knot != 0.0)
+    }
+
+    fn constant(offsets_ns: Vec<i64>, spans_ns: &[Range<i64>]) -> Self {
+        let moved = || spans_ns.iter().zip(&offsets_ns);
+        let start_ns = moved().map(|(span, offset)| span.start + offset).min().unwrap_or(0);
+        let end_ns = moved().map(|(span, offset)| span.end + offset).max().unwrap_or(0);
+        let zero = Curve { start_ns, step_ns: (end_ns - start_ns).max(1) as f64, knots: vec![0.0; 2] };
+        Self { curves: vec![zero; offsets_ns.len()], offsets_ns }
+    }
+
+    fn steps(&self) -> usize {
+        self.curves[0].knots.len() - 1
+    }
+
+    /// When the message was sent, counted in steps, and how long it takes once corrected.
+    fn corrected(&self, link: &Link, flight: Flight) -> (f64, i64) {
+        let (sender, receiver) = (&self.curves[link.from], &self.curves[link.to]);
+        let sent_ns = flight.sent_ns + self.offsets_ns[link.from];
+        let received_ns = flight.sent_ns + flight.took_ns + self.offsets_ns[link.to];
+        (sender.place(sent_ns), received_ns + receiver.at(received_ns) - sent_ns - sender.at(sent_ns))
+    }
+
+    /// By how much messages arrive before they are sent, in all.
+    fn harm(&self, links: &[Link]) -> f64 {
+        let flights = links.iter().flat_map(|link| link.flights.iter().map(move |&flight| (link, flight)));
+        flights.map(|(link, flight)| (-self.corrected(link, flight).1).max(0) as f64).sum()
+    }
+
+    /// `count` graphs, with each message in those that `numbers` gives for the time of its sending.
+    fn graphs(&self, links: &[Link], count: usize, numbers: impl Fn(f64) -> [usize; 2]) -> Vec<Graph> {
+        let mut edges: Vec<Vec<(usize, usize, i64)>> = vec![Vec::new(); count];
+        for link in links {
+            for &flight in &link.flights {
+                let (place, took_ns) = self.corrected(link, flight);
+                for number in numbers(place) {
+                    match edges[number].last_mut() {
+                        Some(edge) if (edge.0, edge.1) == (link.from, link.to) => {
+                            edge.2 = edge.2.min(took_ns)
+                        }
+                        _ => edges[number].push((link.from, link.to, took_ns)),
+                    }
+                }
+            }
+        }
+        edges.into_iter().map(|edges| Graph::new(self.curves.len(), edges.into_iter())).collect()
+    }
+
+    fn whole_job(&self, links: &[Link]) -> Graph {
+        self.graphs(links, 1, |_| [0; 2]).remove(0)
+    }
+
+    /// Moves each knot until the messages nearest to it take equally long both ways.
+    fn balance(&mut self, links: &[Link], one_way: OneWay) {
+        for _ in 0..MOST_ROUNDS {
+            let graphs = self.graphs(links, self.steps() + 1, |place| [place.round() as usize; 2]);
+            if self.move_knots(graphs.iter().map(|graph| graph.balance(one_way))) <= MARGIN_NS {
+                break;
+            }
+        }
+    }
+
+    /// Moves each knot as the messages on both sides of it demand. If all can be, no violation is left.
+    fn repaired(&self, links: &[Link]) -> Self {
+        let around = |place: f64| [place.floor() as usize, place.ceil() as usize];
+        let graphs = self.graphs(links, self.steps() + 1, around);
+        let repair = |graph: &Graph| graph.least_repair(MARGIN_NS).or_else(|| graph.least_repair(0));
+        let mut repaired = self.clone();
+        repaired.move_knots(graphs.iter().map(|graph| repair(graph).unwrap_or_default()));
+        repaired
+    }
+
+    /// Takes each knot's moves by host, and returns the largest.
+    fn move_knots(&mut self, moves: impl Iterator<Item = Vec<i64>>) -> i64 {
+        let mut largest_ns = 0;
+        for (knot, moves) in moves.enumerate() {
+            for (curve, move_ns) in self.curves.iter_mut().zip(moves) {
+                curve.knots[knot] += move_ns as f64;
+                largest_ns = largest_ns.max(move_ns.abs());
+            }
+        }
+        largest_ns
+    }
+}

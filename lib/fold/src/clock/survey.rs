@@ -1,0 +1,103 @@
+//! A first guess at each host's clock, from what its ranks recorded.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rankfold_format::{ClockSync, Decompressor, Event, RankFile};
+use serde::{Deserialize, Serialize};
+
+use super::host::HostClock;
+
+/// What some ranks say about their clocks. Here a host is a set of ranks that read one clock.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Survey(BTreeMap<u64, Reading>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Reading {
+    ranks: Vec<Range<u32>>,
+    /// The first and last comparison of the lowest rank that made most.
+    syncs: Option<(u32, ClockSync, ClockSync)>,
+    /// When the lowest rank's first call, as a rule `MPI_Init`, returned.
+    started: Option<(u32, u64)>,
+    span_ns: Option<Range<u64>>,
+}
+
+pub(super) struct Host {
+    pub ranks: Vec<Range<u32>>,
+    pub clock: HostClock,
+    /// Holds all its calls, by the job's clock.
+    pub span_ns: Range<i64>,
+    /// How far its clock can be from rank 0's, if it was compared at both ends of the job.
+    pub error_ns: Option<u64>,
+}
+
+impl Survey {
+    pub fn of<'a>(files: impl IntoIterator<Item = &'a RankFile>) -> Self {
+        let (mut survey, mut decompressor) = (Self::default(), Decompressor::default());
+        for file in files {
+            let domain = file.process.clock_domain;
+            let lowest = survey.0.get(&domain).and_then(|reading| reading.started);
+            let mut first_exit = || match file.threads.first()?.clone().next_event(&mut decompressor)? {
+                Event::Call(call) => Some((file.rank, call.leave_ns)),
+                Event::Gap => None,
+            };
+            let syncs = file.clock_syncs.first().zip(file.clock_syncs.last());
+            let reading = Reading {
+                ranks: std::iter::once(file.rank..file.rank + 1).collect(),
+                syncs: syncs.map(|(first, last)| (file.rank, *first, *last)),
+                started: if lowest.is_none_or(|(rank, _)| file.rank < rank) { first_exit() } else { None },
+                span_ns: file.threads.iter().filter_map(|thread| thread.span_ns.clone()).reduce(cover),
+            };
+            survey.add(domain, reading);
+        }
+        survey
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(domain, reading)| self.add(domain, reading));
+    }
+
+    /// The hosts in order of their lowest ranks.
+    pub fn into_hosts(self) -> Vec<Host> {
+        let mut readings: Vec<_> = self.0.into_values().collect();
+        readings.sort_by_key(|reading| reading.ranks.iter().map(|ranks| ranks.start).min());
+        let is_alone = readings.len() == 1;
+        let mut job_start_ns = None;
+        let mut guess = |(number, reading): (usize, Reading)| {
+            let (mut clock, error_ns) = match reading.syncs {
+                _ if is_alone => (HostClock::default(), Some(0)),
+                Some((_, first, last)) => HostClock::from_syncs(first, last),
+                None => (HostClock::reference(), (number == 0).then_some(0)),
+            };
+            if let Some((_, started_ns)) = reading.started {
+                // Libraries let ranks out of MPI_Init at about the same time.
+                let started_ns = clock.common(started_ns) as i64;
+                let job_start_ns = *job_start_ns.get_or_insert(started_ns);
+                clock.offset_ns += if reading.syncs.is_none() { job_start_ns - started_ns } else { 0 };
+            }
+            let span_ns =
+                reading.span_ns.map(|span| clock.common(span.start) as i64..clock.common(span.end) as i64);
+            let start_ns = job_start_ns.unwrap_or(0);
+            Host { ranks: reading.ranks, span_ns: span_ns.unwrap_or(start_ns..start_ns), clock, error_ns }
+        };
+        readings.into_iter().enumerate().map(&mut guess).collect()
+    }
+
+    fn add(&mut self, domain: u64, new: Reading) {
+        let Some(known) = self.0.get_mut(&domain) else { return drop(self.0.insert(domain, new)) };
+        for ranks in new.ranks {
+            match known.ranks.last_mut() {
+                Some(last) if last.end == ranks.start => last.end = ranks.end,
+                _ => known.ranks.push(ranks),
+            }
+        }
+        let both = known.syncs.into_iter().chain(new.syncs);
+        known.syncs = both.min_by_key(|&(rank, first, last)| (first == last, rank));
+        known.started = known.started.into_iter().chain(new.started).min();
+        known.span_ns = known.span_ns.take().into_iter().chain(new.span_ns).reduce(cover);
+    }
+}
+
+fn cover(a: Range<u64>, b: Range<u64>) -> Range<u64> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
