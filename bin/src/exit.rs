@@ -12,6 +12,8 @@ pub enum Outcome {
     Done,
     /// Status 1: done, but some input was damaged.
     Damaged,
+    /// Status 3: done, and a check that the user asked for failed.
+    Failed,
 }
 
 impl Outcome {
@@ -29,6 +31,7 @@ pub fn exit_with(result: anyhow::Result<Outcome>) -> ExitCode {
     match result {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Damaged) => ExitCode::from(1),
+        Ok(Outcome::Failed) => ExitCode::from(3),
         Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "rankfold: {}", printable(&format!("{error:#}")));

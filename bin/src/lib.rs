@@ -3,6 +3,7 @@
 mod exit;
 mod load;
 mod merge;
+pub mod report;
 
 pub use exit::{Outcome, exit_with};
 pub use load::load_profile;

@@ -1,0 +1,85 @@
+//! `rankfold-report`: loads what the options name, and writes the output that they ask for.
+
+mod options;
+mod serve;
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use rankfold_report::{Diff, Report, Table, html, tables};
+
+pub use options::Options;
+
+use crate::{Outcome, load_profile};
+
+pub fn run(options: &Options) -> anyhow::Result<Outcome> {
+    let profile = load_profile(&options.run)?;
+    let baseline = options.diff.as_deref().map(load_profile).transpose()?;
+    let outcome = baseline.iter().map(Outcome::of).fold(Outcome::of(&profile), Ord::max);
+    if options.open {
+        return serve::timeline(&options.run).map(|()| outcome);
+    }
+    let report = Report::new(&profile, &options.run);
+    let before =
+        baseline.as_ref().zip(options.diff.as_deref()).map(|(profile, run)| Report::new(profile, run));
+    let diff = before.as_ref().map(|before| Diff { before, after: &report });
+
+    let mut text = Vec::new();
+    match (options, &diff) {
+        (Options { html: Some(path), .. }, _) => write_page(path, &report.html(before.as_ref()))?,
+        (Options { csv: Some(name), .. }, _) => table(name, &report, diff.as_ref())?.write_csv(&mut text)?,
+        (Options { table: Some(name), .. }, _) => {
+            table(name, &report, diff.as_ref())?.write_whole(&mut text)?
+        }
+        (_, Some(diff)) => diff.write_screen(&mut text)?,
+        (_, None) => report.write_screen(&mut text)?,
+    }
+    let printed = anstream::stdout().write_all(&text);
+    if options.csv.is_some() || options.table.is_some() {
+        report.state().iter().chain(profile.notes.iter().map(|note| &note.text)).for_each(|note| say(note));
+    }
+    // A closed pipe must not turn a failed check into a success.
+    if let Some(failure) = diff.zip(options.fail_above).and_then(|(diff, limit)| diff.failure(limit)) {
+        say(&failure);
+        return Ok(Outcome::Failed);
+    }
+    printed.context("cannot write the report")?;
+    Ok(outcome)
+}
+
+fn say(sentence: &str) {
+    anstream::eprintln!("rankfold: {}", rankfold_profile::text::printable(sentence));
+}
+
+fn table(name: &str, report: &Report, diff: Option<&Diff>) -> anyhow::Result<Table> {
+    match (tables::ALL.iter().find(|entry| entry.name == name), diff) {
+        (Some(entry), None) => Ok((entry.build)(report)),
+        (None, Some(diff)) => Ok(diff.changes()),
+        (None, None) => bail!("the table `{name}` compares two runs. Add --diff OTHER"),
+        (Some(_), Some(_)) => {
+            bail!("the table `{name}` is of one run. Leave out --diff, or ask for `changes`")
+        }
+    }
+}
+
+/// Replaces an earlier report, but no other file.
+fn write_page(path: &Path, page: &str) -> anyhow::Result<()> {
+    let failed = || {
+        format!(
+            "cannot write {}. Give --html a file's name in a directory that you can write",
+            path.display()
+        )
+    };
+    if path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+        let mut start = Vec::new();
+        File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).with_context(failed)?;
+        if !String::from_utf8_lossy(&start).contains(html::SIGNATURE) {
+            bail!("{} exists and is not a Rankfold report. Give --html another name", path.display());
+        }
+    }
+    fs::write(path, page).with_context(failed)?;
+    say(&format!("wrote {}", path.display()));
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! Time inside MPI that is not waiting for another rank: latency, bandwidth, files and set-up.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rankfold_profile::text::{bytes, count, counted, duration};
+use rankfold_profile::{CallSite, Profile};
+
+use super::{Finding, LEAST_ORDINARY_SHARE, at, call_at, is_start_or_end, waited_ns};
+use crate::{Report, percent, total};
+
+/// Below this, a transfer costs about what an empty one does.
+const SMALL_BYTES: u64 = 1024;
+/// A small transfer that takes longer than this is held up by something other than latency.
+const SLOWEST_LATENCY_NS: u64 = 200_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Work {
+    Messages,
+    Collectives,
+    OneSided,
+    Files,
+    Objects,
+}
+
+impl Work {
+    fn of(function: &str) -> Self {
+        let name = function.trim_start_matches("MPI_").to_lowercase();
+        let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+        match () {
+            () if name.starts_with("file_") => Self::Files,
+            () if has(&["create", "alloc", "_free", "comm_", "type_", "cart_", "graph_"])
+                && !has(&["request"]) =>
+            {
+                Self::Objects
+            }
+            () if has(&["win_", "put", "get", "accumulate", "fetch", "compare_and"])
+                && !has(&["request"]) =>
+            {
+                Self::OneSided
+            }
+            () if has(&["barrier", "bcast", "gather", "scatter", "reduce", "alltoall", "scan"]) => {
+                Self::Collectives
+            }
+            () => Self::Messages,
+        }
+    }
+}
+
+/// The call sites that do one kind of work, costliest first.
+struct Group<'a> {
+    work: Work,
+    sites: Vec<&'a CallSite>,
+}
+
+fn cost_ns(site: &CallSite) -> u64 {
+    site.time_ns.total.saturating_sub(waited_ns(site))
+}
+
+pub fn find(report: &Report) -> Vec<Finding> {
+    let mut groups: BTreeMap<Work, Vec<&CallSite>> = BTreeMap::new();
+    for site in report.profile.call_sites.iter().filter(|site| !is_start_or_end(&site.function)) {
+        groups.entry(Work::of(&site.function)).or_default().push(site);
+    }
+    let finding = |(work, mut sites): (Work, Vec<&CallSite>)| {
+        sites.sort_by_key(|site| Reverse(cost_ns(site)));
+        Group { work, sites }.finding(report)
+    };
+    groups.into_iter().filter_map(finding).collect()
+}
+
+impl Group<'_> {
+    fn sum(&self, figure: impl Fn(&CallSite) -> u64) -> u64 {
+        total(self.sites.iter().map(|site| figure(site)))
+    }
+
+    fn finding(&self, report: &Report) -> Option<Finding> {
+        // Threads inside MPI side by side spend more time than their rank has.
+        let stake_ns = self.sum(cost_ns).min(total(report.profile.ranks.iter().map(|rank| rank.mpi_ns)));
+        if report.share(stake_ns) < LEAST_ORDINARY_SHARE {
+            return None;
+        }
+        let costliest = *self.sites.first()?;
+        let (kind, site, what, next_step) = match self.work {
+            Work::Messages => self.messages(report.profile, stake_ns, costliest),
+            Work::Collectives => collectives(costliest),
+            Work::OneSided => (
+                "one_sided",
+                costliest,
+                format!("one-sided calls and their synchronisation, most of all {}", named(costliest)),
+                "Put more transfers into each epoch, and check that their targets call MPI often enough to serve them.",
+            ),
+            Work::Files => (
+                "file_io",
+                costliest,
+                format!(
+                    "MPI-IO, which writes {} and reads {}, most of all {}",
+                    bytes(self.sum(|site| site.bytes_sent)),
+                    bytes(self.sum(|site| site.bytes_received)),
+                    named(costliest)
+                ),
+                "Use fewer, larger, collective accesses, and check the file's striping.",
+            ),
+            Work::Objects => (
+                "set_up",
+                costliest,
+                format!("making and freeing MPI objects, most of all {}", named(costliest)),
+                "Make them once and keep them. These calls are collective, so their time includes waiting for the last rank.",
+            ),
+        };
+        let large = self.sites.iter().take(2).filter(|site| cost_ns(site) >= stake_ns / 10);
+        let evidence = large.map(|site| {
+            let each = duration(cost_ns(site) / site.calls.max(1));
+            format!("{}: {} of {each} each, waits aside.", named(site), counted(site.calls, "call"))
+        });
+        Some(Finding {
+            kind,
+            stake_ns: Some(stake_ns),
+            location: Some(site.location.clone()),
+            headline: format!(
+                "{} of the run is {what}. Up to {} is at stake.",
+                percent(report.share(stake_ns)),
+                duration(report.per_rank(stake_ns))
+            ),
+            evidence: evidence.collect(),
+            next_step: next_step.to_owned(),
+            ranks: if kind == "tiny_messages" { busiest_senders(report.profile) } else { Default::default() },
+        })
+    }
+
+    fn messages<'a>(&'a self, profile: &Profile, stake_ns: u64, costliest: &'a CallSite) -> Reading<'a> {
+        let tiny = profile.messages.sizes.iter().filter(|class| class.max_bytes < SMALL_BYTES);
+        let (tiny_count, tiny_bytes) =
+            (total(tiny.clone().map(|class| class.count)), total(tiny.map(|class| class.bytes)));
+        let (sent, sent_bytes) = (self.sum(|site| site.messages_sent), self.sum(|site| site.bytes_sent));
+        let busiest = |figure: fn(&CallSite) -> u64| {
+            self.sites.iter().copied().rev().max_by_key(|site| figure(site)).filter(|site| figure(site) > 0)
+        };
+        // A message costs about as much as moving this many more bytes would.
+        let is_latency_bound =
+            tiny_count.saturating_mul(4 * SMALL_BYTES) > sent_bytes && tiny_count > sent / 2;
+        let is_quick = stake_ns / sent.max(1) <= SLOWEST_LATENCY_NS;
+        match (busiest(|site| site.messages_sent), busiest(|site| site.bytes_sent)) {
+            (Some(site), _) if is_latency_bound && is_quick => (
+                "tiny_messages",
+                site,
+                format!(
+                    "the cost of {} tiny messages, {} on average, most of them sent {}",
+                    count(tiny_count),
+                    bytes(tiny_bytes / tiny_count),
+                    at(&site.location)
+                ),
+                "Pack the messages for each neighbour into one, with a buffer or a derived datatype.",
+            ),
+            (_, Some(site)) if !is_latency_bound => (
+                "transfer",
+                site,
+                format!(
+                    "moving {} in {}, most of it sent {}",
+                    bytes(sent_bytes),
+                    counted(sent, "message"),
+                    at(&site.location)
+                ),
+                "Send less, overlap the transfers with computing, or place ranks that exchange most on one host.",
+            ),
+            _ => (
+                "slow_calls",
+                costliest,
+                format!(
+                    "point-to-point calls that neither wait for a late rank nor move much, most of all {}",
+                    named(costliest)
+                ),
+                "Check that each rank has a core to itself, and that MPI uses the fast network.",
+            ),
+        }
+    }
+}
+
+/// A finding's kind, its call site, what the time goes on, and the next step.
+type Reading<'a> = (&'static str, &'a CallSite, String, &'static str);
+
+fn collectives(site: &CallSite) -> Reading<'_> {
+    let moved = site.bytes_sent.max(site.bytes_received);
+    let (calls, name) = (site.calls.max(1), named(site));
+    match (moved / calls < SMALL_BYTES, cost_ns(site) / calls <= SLOWEST_LATENCY_NS) {
+        (true, true) => (
+            "small_collectives",
+            site,
+            format!("the cost of small collectives, most of all {name}"),
+            "Call them less often, combine several values in one call, or overlap a non-blocking one with computing.",
+        ),
+        (true, false) => (
+            "slow_calls",
+            site,
+            format!("collectives that are slow although they move little, most of all {name}"),
+            "Check that each rank has a core to itself, and that MPI uses the fast network.",
+        ),
+        (false, _) => (
+            "large_collectives",
+            site,
+            format!("collectives moving data, most of all {name} with {} a call", bytes(moved / calls)),
+            "Move less, use a smaller communicator, or overlap a non-blocking collective with computing.",
+        ),
+    }
+}
+
+fn named(site: &CallSite) -> String {
+    call_at(&site.function, &site.location)
+}
+
+/// The ranks that send at least half as many messages as the busiest.
+fn busiest_senders(profile: &Profile) -> rankfold_profile::RankSet {
+    let mut sent: BTreeMap<u32, u64> = BTreeMap::new();
+    for pair in &profile.messages.pairs {
+        let count = sent.entry(pair.from).or_default();
+        *count = count.saturating_add(pair.count);
+    }
+    let most = sent.values().copied().max().unwrap_or(0);
+    sent.into_iter().filter(|(_, count)| *count >= most / 2).map(|(rank, _)| rank).collect()
+}

@@ -1,0 +1,100 @@
+//! Findings: each names a loss of time, its evidence and what to do about it.
+
+mod chains;
+mod costly_calls;
+mod imbalance;
+mod ledger;
+mod turns;
+
+use std::cmp::Reverse;
+
+use rankfold_profile::{CallSite, Location, RankSet, RankTime};
+
+use crate::{Report, total};
+
+/// Each returns what it can show, however small. `find` ranks and cuts.
+const DETECTORS: &[fn(&Report) -> Vec<Finding>] = &[waiting, costly_calls::find];
+
+pub(crate) const MOST_FINDINGS: usize = 5;
+/// Of the run. Less than this is seldom worth a change to the program.
+const LEAST_SHARE: f64 = 0.05;
+/// Every program has some transfer time and some jitter, so these need a larger share.
+const LEAST_ORDINARY_SHARE: f64 = 0.10;
+pub(crate) const ACCEPTABLE_EFFICIENCY: f64 = 0.8;
+/// In less time than this, start-up noise outweighs anything that the program does.
+pub(crate) const SHORTEST_JUDGED_NS: u64 = 10_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Finding {
+    /// A fixed word for scripts, such as `imbalance`.
+    pub kind: &'static str,
+    /// The most that a fix could save, summed over ranks. None for what stops a job altogether.
+    pub stake_ns: Option<u64>,
+    /// The ranks at fault, if some are.
+    pub ranks: RankSet,
+    /// The call at which the loss shows.
+    pub location: Option<Location>,
+    pub headline: String,
+    /// Sentences.
+    pub evidence: Vec<String>,
+    pub next_step: String,
+}
+
+pub(crate) fn find(report: &Report) -> Vec<Finding> {
+    if report.profile.job.measured_ns < SHORTEST_JUDGED_NS {
+        return Vec::new();
+    }
+    let mut findings: Vec<Finding> = DETECTORS.iter().flat_map(|detect| detect(report)).collect();
+    findings.retain(|found| found.stake_ns.is_none_or(|stake| report.share(stake) >= LEAST_SHARE));
+    findings.sort_by_key(|found| Reverse(found.stake_ns));
+    findings.truncate(MOST_FINDINGS);
+    findings
+}
+
+/// These draw on one ledger, in order, so that no wait is explained twice.
+fn waiting(report: &Report) -> Vec<Finding> {
+    let mut ledger = ledger::Ledger::new(report.profile);
+    let overall = imbalance::overall(report, &mut ledger);
+    let phases = imbalance::in_phases(report, &mut ledger);
+    overall.into_iter().chain(phases).chain(turns::find(report, &ledger)).collect()
+}
+
+/// Whether a function's time lies outside the measured time.
+pub(crate) fn is_start_or_end(function: &str) -> bool {
+    matches!(
+        function,
+        "MPI_Init" | "MPI_Init_thread" | "MPI_Finalize" | "MPI_Session_init" | "MPI_Session_finalize"
+    )
+}
+
+pub(crate) fn waited_ns(site: &CallSite) -> u64 {
+    total(site.waits.iter().map(|found| found.wait.total_ns))
+}
+
+/// The ranks with at least a tenth of the largest time.
+pub(crate) fn main_causes(causes: &[RankTime]) -> RankSet {
+    let largest = causes.iter().map(|cause| cause.total_ns).max().unwrap_or(0);
+    causes.iter().filter(|cause| cause.total_ns >= largest / 10).map(|cause| cause.rank).collect()
+}
+
+/// "MPI_Recv at halo.f90:212", or "MPI_Recv in exchange" where the line is not known.
+pub(crate) fn call_at(function: &str, location: &Location) -> String {
+    format!("{function} {}", at(location))
+}
+
+/// "at halo.f90:212", or "in exchange" where the line is not known.
+pub(crate) fn at(location: &Location) -> String {
+    format!("{} {}", if location.line.is_some() { "at" } else { "in" }, location.short())
+}
+
+/// "between solve.f90:88 and halo.f90:190". Where lines do not tell the ends apart, the calls do.
+pub(crate) fn between(after: &rankfold_profile::StretchEnd, before: &rankfold_profile::StretchEnd) -> String {
+    let (from, to) = (&after.location, &before.location);
+    if after == before {
+        format!("between one {} and the next", call_at(&after.function, from))
+    } else if from.line.is_some() && to.line.is_some() && from != to {
+        format!("between {} and {}", from.short(), to.short())
+    } else {
+        format!("between {} and {}", call_at(&after.function, from), call_at(&before.function, to))
+    }
+}

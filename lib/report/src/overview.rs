@@ -1,0 +1,152 @@
+//! The sentences that open every report.
+
+use rankfold_profile::RankState;
+use rankfold_profile::text::{count, counted, duration};
+
+use crate::findings::{ACCEPTABLE_EFFICIENCY, SHORTEST_JUDGED_NS};
+use crate::{Report, percent, stall, total};
+
+/// What is said in place of findings.
+pub enum Verdict {
+    Healthy(String),
+    Undecided(String),
+}
+
+/// One of the POP model's efficiencies.
+pub struct Gauge {
+    pub name: &'static str,
+    pub value: f64,
+    pub meaning: &'static str,
+}
+
+impl Report<'_> {
+    pub(crate) fn program(&self) -> &str {
+        if self.profile.job.program.is_empty() { "MPI job" } else { &self.profile.job.program }
+    }
+
+    /// "4 ranks on 1 host, 2.10 s, 1,200 MPI calls"
+    pub(crate) fn extent(&self) -> String {
+        let job = &self.profile.job;
+        format!(
+            "{} on {}, {}, {}",
+            counted(job.ranks.into(), "rank"),
+            counted(self.profile.hosts.len() as u64, "host"),
+            duration(job.wall_ns),
+            counted(job.calls, "MPI call")
+        )
+    }
+
+    /// How the measured time divides, unless there is none.
+    pub(crate) fn time_split(&self) -> Option<String> {
+        let mpi_ns = total(self.profile.ranks.iter().map(|rank| rank.mpi_ns));
+        let waited_ns = total(self.profile.ranks.iter().map(|rank| rank.wait_ns.min(rank.mpi_ns)));
+        let until =
+            if self.has_unfinished_ranks() { "after MPI_Init" } else { "from MPI_Init to MPI_Finalize" };
+        (self.whole_ns() > 0).then(|| {
+            format!(
+                "Of the {} {until}, {} is in MPI and {} is waiting there for other ranks.",
+                duration(self.profile.job.measured_ns),
+                percent(self.share(mpi_ns)),
+                percent(self.share(waited_ns)),
+            )
+        })
+    }
+
+    /// Empty where there is no time to rate, or a hang fills it.
+    pub(crate) fn gauges(&self) -> Vec<Gauge> {
+        if self.whole_ns() == 0 || stall::fills_the_run(self) {
+            return Vec::new();
+        }
+        let efficiency = self.profile.efficiency;
+        let gauge = |name, value, meaning| Gauge { name, value, meaning };
+        vec![
+            gauge(
+                "parallel efficiency",
+                efficiency.parallel,
+                "The share of all ranks' time spent computing.",
+            ),
+            gauge("load balance", efficiency.load_balance, "Mean computing time over the busiest rank's."),
+            gauge(
+                "communication",
+                efficiency.communication,
+                "The share of the run that the busiest rank computes.",
+            ),
+        ]
+    }
+
+    pub(crate) fn has_unfinished_ranks(&self) -> bool {
+        self.profile.ranks.iter().any(|rank| rank.state == RankState::Unfinished)
+    }
+
+    /// That the job has not finished, if so.
+    pub fn state(&self) -> Option<String> {
+        let unfinished = self.profile.ranks.iter().filter(|rank| rank.state == RankState::Unfinished).count();
+        match (self.profile.job.running, unfinished) {
+            (true, _) => Some("The job is still running. Figures are for the run so far.".to_owned()),
+            (false, 0) => None,
+            (false, _) => Some(format!(
+                "The job did not finish: {} of {} never completed MPI_Finalize. Figures are for what ran.",
+                count(unfinished as u64),
+                counted(self.profile.job.ranks.into(), "rank")
+            )),
+        }
+    }
+
+    /// All that makes a figure partial or uncertain.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let (job, messages) = (&self.profile.job, &self.profile.messages);
+        let mut caveats: Vec<String> = self.profile.notes.iter().map(|note| note.text.clone()).collect();
+        if job.complete && (messages.unmatched_sends > 0 || messages.unmatched_receives > 0) {
+            caveats.push(format!(
+                "{} and {} have no partner, so their waits are unknown.",
+                counted(messages.unmatched_sends, "send"),
+                counted(messages.unmatched_receives, "receive")
+            ));
+        }
+        if job.measured_ns >= SHORTEST_JUDGED_NS && self.share(job.tracer_cost_ns) >= 0.05 {
+            let cost = percent(self.share(job.tracer_cost_ns));
+            caveats
+                .push(format!("Recording itself took about {cost} of the run, because calls are so dense."));
+        }
+        let mut places = self.findings.iter().chain(&self.stalls).filter_map(|found| found.location.as_ref());
+        if places.any(|place| place.line.is_none()) {
+            caveats.push("To see source lines, build the program with -g and record it again.".to_owned());
+        }
+        caveats
+    }
+
+    /// What to say where there is no finding. Only a whole record of a finished job is called healthy.
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
+        let (job, efficiency) = (&self.profile.job, self.profile.efficiency.parallel);
+        let computing = percent(efficiency);
+        let text = match () {
+            () if !self.findings.is_empty() || !self.stalls.is_empty() || stall::fills_the_run(self) => {
+                return None;
+            }
+            () if job.calls == 0 => {
+                "No MPI call returned while this job was recorded, so there is no time to \
+                explain. Look at the job's own error output for why it stopped inside MPI_Init."
+                    .to_owned()
+            }
+            () if job.measured_ns < SHORTEST_JUDGED_NS => format!(
+                "The run is too short to judge: only {} passed after MPI_Init. Record a larger problem.",
+                duration(job.measured_ns)
+            ),
+            () if efficiency < ACCEPTABLE_EFFICIENCY => format!(
+                "Ranks compute for only {computing} of the run, but no one cause stands out. To trace the waits \
+                 to their roots, run {}",
+                self.command("--critical-path")
+            ),
+            () if !job.complete => {
+                format!("Nothing stands out in what was recorded: {computing} is computing.")
+            }
+            () => {
+                let text = format!(
+                    "This run is healthy: ranks compute for {computing} of it, and no loss stands out."
+                );
+                return Some(Verdict::Healthy(text));
+            }
+        };
+        Some(Verdict::Undecided(text))
+    }
+}

@@ -1,0 +1,103 @@
+//! The default screen: the answer first, then the tables.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+
+use crate::overview::Verdict;
+use crate::terminal::{ALARM, FAINT, GOOD, PLAIN, STRONG, WARNING, paragraph};
+use crate::{Finding, Report, capitalised, percent, stall, tables};
+
+/// Past these, a pointer to the rest stands in for it.
+const MOST_CAVEATS: usize = 6;
+const MOST_GROUPS: usize = 12;
+
+impl Report<'_> {
+    pub fn write_screen(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.write_heading(out)?;
+        if self.has_unfinished_ranks() {
+            self.write_stall(out)?;
+        }
+        write_findings(out, STRONG, &self.findings)?;
+        if let Some(verdict) = self.verdict() {
+            writeln!(out)?;
+            match verdict {
+                Verdict::Healthy(text) => paragraph(out, GOOD, "", &text)?,
+                Verdict::Undecided(text) => paragraph(out, STRONG, "", &text)?,
+            }
+        }
+        for entry in tables::ALL.iter().filter(|entry| entry.screen_rows > 0) {
+            let table = (entry.build)(self);
+            if table.rows() > 0 {
+                writeln!(out)?;
+                table.write_text(out, entry.screen_rows, &format!(": --table {}", entry.name))?;
+            }
+        }
+        self.write_caveats(out)?;
+        writeln!(out)?;
+        paragraph(
+            out,
+            FAINT,
+            "More: ",
+            &self.command("--html report.html, --open, --critical-path or --help"),
+        )
+    }
+
+    fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
+        paragraph(out, STRONG, "", &format!("{}: {}", self.program(), self.extent()))?;
+        if let Some(state) = self.state() {
+            paragraph(out, WARNING, "", &state)?;
+        } else if !self.profile.job.complete {
+            paragraph(out, WARNING, "", "Part of the record is missing: see the notes below.")?;
+        }
+        if let Some(split) = self.time_split().filter(|_| !stall::fills_the_run(self)) {
+            paragraph(out, PLAIN, "", &split)?;
+        }
+        let gauges: Vec<String> =
+            self.gauges().iter().map(|gauge| format!("{} {}", gauge.name, percent(gauge.value))).collect();
+        if let [whole, balance, communication, ..] = &gauges[..] {
+            paragraph(out, PLAIN, "", &format!("{} = {balance} × {communication}", capitalised(whole)))?;
+        }
+        Ok(())
+    }
+
+    fn write_stall(&self, out: &mut dyn Write) -> io::Result<()> {
+        write_findings(out, ALARM, &self.stalls)?;
+        writeln!(out)?;
+        paragraph(out, STRONG, "", stall::title(self))?;
+        let groups = stall::groups(self.profile);
+        for group in groups.iter().take(MOST_GROUPS) {
+            paragraph(out, PLAIN, "  ", &group.sentence())?;
+        }
+        if groups.len() > MOST_GROUPS {
+            paragraph(out, FAINT, "  ", &format!("and {} more: --table where", groups.len() - MOST_GROUPS))?;
+        }
+        Ok(())
+    }
+
+    fn write_caveats(&self, out: &mut dyn Write) -> io::Result<()> {
+        let caveats = self.caveats();
+        if !caveats.is_empty() {
+            writeln!(out)?;
+        }
+        for caveat in caveats.iter().take(MOST_CAVEATS) {
+            paragraph(out, WARNING, "Note: ", caveat)?;
+        }
+        if caveats.len() > MOST_CAVEATS {
+            paragraph(out, FAINT, "", &format!("and {} more: --csv notes", caveats.len() - MOST_CAVEATS))?;
+        }
+        Ok(())
+    }
+}
+
+fn write_findings(out: &mut dyn Write, style: Style, findings: &[Finding]) -> io::Result<()> {
+    for (number, finding) in (1..).zip(findings) {
+        writeln!(out)?;
+        paragraph(out, style, &format!("{number}. "), &finding.headline)?;
+        if !finding.evidence.is_empty() {
+            paragraph(out, PLAIN, "   ", &finding.evidence.join(" "))?;
+        }
+        paragraph(out, PLAIN, "   Next: ", &finding.next_step)?;
+    }
+    Ok(())
+}

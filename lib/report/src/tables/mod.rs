@@ -1,0 +1,44 @@
+//! Every table of a report, by the name that `--table` and `--csv` take.
+
+mod calls;
+mod job;
+mod messages;
+
+use crate::{Report, Table, stall};
+
+pub struct Entry {
+    pub name: &'static str,
+    /// For `--help`.
+    pub about: &'static str,
+    /// How many rows the default screen shows, if the table has any.
+    pub(crate) screen_rows: usize,
+    /// How many rows the HTML page holds, if the table has any.
+    pub(crate) page_rows: usize,
+    pub build: fn(&Report) -> Table,
+}
+
+const fn entry(
+    name: &'static str,
+    (screen_rows, page_rows): (usize, usize),
+    build: fn(&Report) -> Table,
+    about: &'static str,
+) -> Entry {
+    Entry { name, about, screen_rows, page_rows, build }
+}
+
+pub const ALL: &[Entry] = &[
+    entry("findings", (0, 0), job::findings, "The findings, with their ranks and lines"),
+    entry("efficiency", (0, 0), job::efficiency, "The efficiencies of the POP model"),
+    entry("functions", (6, 200), calls::functions, "Time by MPI function, and its spread over ranks"),
+    entry("sites", (5, 500), calls::sites, "Time by call site"),
+    entry("waits", (0, 200), calls::waits, "Wait states by call site, with who waited for whom"),
+    entry("computation", (0, 200), calls::computation, "Time between MPI calls"),
+    entry("communicators", (0, 100), calls::communicators, "Time and bytes by communicator"),
+    entry("ranks", (0, 256), job::ranks, "Computing, MPI and waiting time of each rank"),
+    entry("hosts", (0, 128), job::hosts, "The same by host"),
+    entry("traffic", (0, 2), messages::traffic, "Messages inside and between hosts"),
+    entry("sizes", (0, 0), messages::sizes, "Messages by size"),
+    entry("pairs", (0, 100), messages::pairs, "Messages by sender and receiver"),
+    entry("where", (0, 0), stall::table, "Where each rank of an unfinished job is"),
+    entry("notes", (0, 0), job::notes, "All that makes a figure partial or uncertain"),
+];
