@@ -1,0 +1,3 @@
+repo:
+  namespace: rankfold
+  api: v2.2
