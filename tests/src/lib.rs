@@ -20,6 +20,7 @@
 //! A failed test prints the commands that it ran, and keeps its scratch directories.
 
 mod job;
+mod ledger;
 mod mpi;
 mod paths;
 mod perfetto;
@@ -28,6 +29,7 @@ mod profile;
 mod run;
 
 pub use job::Job;
+pub use ledger::Ledger;
 pub use mpi::{Family, Mpi};
 pub use paths::{Scratch, binary, cargo, checkout, python, source};
 pub use perfetto::{check_trace, queries, query};

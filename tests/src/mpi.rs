@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -57,6 +57,15 @@ impl Mpi {
             Self::Mpich4 | Self::Mpich5 | Self::Intel => Family::Mpich,
             Self::Abi => Family::Standard,
         }
+    }
+
+    /// Whether it has the sessions, partitions and persistent collectives of MPI 4.0.
+    pub fn has_mpi_4(self) -> bool {
+        self != Self::OpenMpi4
+    }
+
+    pub fn has_large_counts(self) -> bool {
+        self.family() != Family::OpenMpi
     }
 
     /// Where `scripts/test-all-mpis` installed it. Debian's have no directory of their own.
@@ -163,12 +172,12 @@ impl Mpi {
     }
 
     /// Builds a C, C++ or Fortran file of `tests/programs` with `-g -O1` and then `flags`.
-    /// The result is shared between tests, and kept until the file or a header beside it changes.
+    /// The result is shared between tests, and kept until the file or a shared header changes.
     pub fn compile(self, name: &str, flags: &[&str]) -> PathBuf {
         let source = source(name);
         let extension = source.extension().unwrap().to_str().unwrap();
         let mut key = DefaultHasher::new();
-        (flags, fs::read(&source).unwrap(), headers(source.parent().unwrap())).hash(&mut key);
+        (flags, fs::read(&source).unwrap(), headers()).hash(&mut key);
         let directory = kept(&format!("{}/{:016x}", self.name(), key.finish()));
         let program = directory.join(source.file_stem().unwrap());
         if !program.exists() {
@@ -193,8 +202,8 @@ impl Mpi {
     }
 }
 
-fn headers(directory: &Path) -> Vec<Vec<u8>> {
-    let mut paths: Vec<_> = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
+fn headers() -> Vec<Vec<u8>> {
+    let mut paths: Vec<_> = fs::read_dir(source("")).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "h"));
     paths.sort();
     paths.iter().map(|path| fs::read(path).unwrap()).collect()

@@ -1,0 +1,82 @@
+/* threads SCENARIO, under MPI_THREAD_MULTIPLE. */
+#include "ledger.h"
+#include <stdatomic.h>
+
+enum { THREADS = 4 };
+
+static void in_threads(int count, void *(*work)(void *)) {
+    pthread_t threads[THREADS];
+    for (long i = 0; i < count; i++) CHECK(!pthread_create(&threads[i], NULL, work, (void *)i));
+    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+}
+
+/* A handle that one thread's wait has freed goes at once to another thread. */
+static void *exchange(void *number) {
+    enum { BATCH = 100 };
+    int tag = (long)number, bytes = 1 + tag;
+    char out[THREADS] = {0}, in[BATCH][THREADS];
+    for (int round = 0; round < 20; round++) {
+        MPI_Request requests[2 * BATCH];
+        for (int i = 0; i < BATCH; i++) {
+            MOVES(0, bytes, MPI_Irecv(in[i], THREADS, MPI_CHAR, MPI_ANY_SOURCE, tag, WORLD, &requests[2 * i]));
+            MOVES(bytes, 0, MPI_Isend(out, bytes, MPI_CHAR, next, tag, WORLD, &requests[2 * i + 1]));
+            message(next, bytes);
+        }
+        for (int i = 0; i < 2 * BATCH; i++) WAIT(requests[i]);
+    }
+    return NULL;
+}
+
+static void at_once(void) {
+    in_threads(THREADS, exchange);
+    end();
+}
+
+static MPI_Request handed[2];
+
+static void *finish_handed(void *unused) {
+    CALL(MPI_Waitall(2, handed, MPI_STATUSES_IGNORE));
+    return NULL;
+}
+
+/* Each of many short threads completes requests that the main thread started. */
+static void short_lived(void) {
+    char out[64] = {0}, in[64];
+    for (int bytes = 0; bytes < 50; bytes++) {
+        MOVES(0, bytes, MPI_Irecv(in, 64, MPI_CHAR, previous, 0, WORLD, &handed[0]));
+        MOVES(bytes, 0, MPI_Isend(out, bytes, MPI_CHAR, next, 0, WORLD, &handed[1]));
+        message(next, bytes);
+        in_threads(1, finish_handed);
+    }
+    end();
+}
+
+static atomic_long rounds;
+
+/* MPI_Pcontrol does nothing in any MPI, so it is the one recorded call that can race with the end. */
+static void *never_stop(void *unused) {
+    for (;; rounds++) MPI_Pcontrol(1);
+    return NULL;
+}
+
+static void through_exit(void) {
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, never_stop, NULL));
+    while (rounds < 10000) usleep(100);
+    SAY("%ld\n", (long)rounds);
+    end();
+}
+
+static void *whole_life(void *unused) {
+    begin_threaded();
+    CALL(MPI_Barrier(WORLD));
+    end();
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    if (!strcmp(argv[1], "off_main")) return in_threads(1, whole_life), 0;
+    const struct scenario scenarios[] = {SCENARIO(at_once), SCENARIO(short_lived), SCENARIO(through_exit)};
+    begin_threaded();
+    run_scenario(scenarios, COUNT(scenarios), argv[1]);
+}

@@ -1,0 +1,76 @@
+/* worlds SCENARIO: jobs that are not one plain MPI_COMM_WORLD. */
+#include "ledger.h"
+
+static char *program;
+
+/* Two children in a row, each a world of its own with a rank 0. */
+static void spawn(void) {
+    MPI_Comm other;
+    int value = 0;
+    begin();
+    MPI_Comm_get_parent(&other);
+    if (other != MPI_COMM_NULL) {
+        MPI_Recv(&value, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
+        for (int i = 0; i < value; i++) MPI_Barrier(WORLD);
+        MPI_Comm_disconnect(&other);
+        MPI_Finalize();
+        memset(ledger, 0, sizeof ledger);
+        return;
+    }
+    char *arguments[] = {"spawn", NULL};
+    for (value = 1; value <= 2; value++) {
+        if (value == 1) {
+            CALL(MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE));
+        } else {
+            CALL(MPI_Comm_spawn_multiple(1, &program, (char **[]){arguments}, (int[]){1}, (MPI_Info[]){MPI_INFO_NULL},
+                                         0, WORLD, &other, MPI_ERRCODES_IGNORE));
+        }
+        MOVES(4, 0, MPI_Send(&value, 1, MPI_INT, 0, 0, other));
+        CALL(MPI_Comm_disconnect(&other));
+    }
+    end();
+}
+
+static void session(void) {
+#ifdef HAS_MPI_4
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    CALL(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session));
+    CALL(MPI_Group_from_session_pset(session, "mpi://WORLD", &group));
+    CALL(MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm));
+    CALL(MPI_Group_free(&group));
+    MPI_Comm_rank(comm, &rank);
+    int value = rank;
+    MOVES(4, 4, MPI_Sendrecv_replace(&value, 1, MPI_INT, 1 - rank, 0, 1 - rank, 0, comm, MPI_STATUS_IGNORE));
+    message(1 - rank, 4);
+    CHECK(value == 1 - rank);
+    CALL(MPI_Comm_free(&comm));
+    CALL(MPI_Session_finalize(&session));
+#endif
+}
+
+/* A library opens and closes a session in the middle of an ordinary program. */
+static void session_within(void) {
+    begin();
+    session();
+    CALL(MPI_Barrier(WORLD));
+    end();
+}
+
+/* Any collective that only some ranks add would take the place of these broadcasts. */
+static void broadcasts(void) {
+    begin();
+    for (int root = 0; root < size; root++) {
+        int value = rank == root ? 100 + root : 0;
+        MPI_Bcast(&value, 1, MPI_INT, root, WORLD);
+        CHECK(value == 100 + root);
+    }
+    end();
+}
+
+int main(int argc, char **argv) {
+    const struct scenario scenarios[] = {SCENARIO(spawn), SCENARIO(session), SCENARIO(session_within), SCENARIO(broadcasts)};
+    program = argv[0];
+    run_scenario(scenarios, COUNT(scenarios), argv[1]);
+}
