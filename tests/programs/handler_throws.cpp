@@ -7,7 +7,7 @@ static void raise_error(MPI_Comm *, int *code, ...) { throw *code; }
 int main() {
     begin();
     MPI_Errhandler handler;
-    MPI_Comm_create_errhandler(raise_error, &handler);
+    CALL(MPI_Comm_create_errhandler(raise_error, &handler));
     MPI_Comm_set_errhandler(WORLD, handler);
     int value = 0;
     try {

@@ -61,10 +61,10 @@ static void self_callbacks(void) {
     int key, finalized;
     begin();
     for (long value = 1; value <= 2; value++) {
-        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, NULL);
+        CALL(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, NULL));
         MPI_Comm_set_attr(MPI_COMM_SELF, key, (void *)value);
     }
-    MPI_Comm_create_keyval(on_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+    CALL(MPI_Comm_create_keyval(on_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL));
     MPI_Comm_set_attr(WORLD, key, NULL);
     end();
     MPI_Finalized(&finalized);
@@ -81,6 +81,11 @@ static void before_init(void) {
     MPI_Get_version(&version, &flag);
     MPI_Get_library_version(text, &length);
     CHECK(MPI_T_init_thread(MPI_THREAD_SINGLE, &flag) == MPI_SUCCESS);
+#if MPI_VERSION >= 4
+    MPI_Info info;
+    CALL(MPI_Info_create(&info));
+    CALL(MPI_Info_free(&info));
+#endif
     begin();
     MPI_T_finalize();
     work(10);

@@ -201,7 +201,7 @@ static void jump_out(MPI_Comm *comm, int *code, ...) { longjmp(escape, 1); }
 
 static void handler_jumps(void) {
     MPI_Errhandler handler;
-    MPI_Comm_create_errhandler(jump_out, &handler);
+    CALL(MPI_Comm_create_errhandler(jump_out, &handler));
     MPI_Comm_set_errhandler(WORLD, handler);
     if (!setjmp(escape)) {
         MPI_Send(out, 1, MPI_CHAR, size, 0, WORLD);

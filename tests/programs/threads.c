@@ -53,7 +53,8 @@ static void short_lived(void) {
 
 static atomic_long rounds;
 
-/* MPI_Pcontrol does nothing in any MPI, so it is the one recorded call that can race with the end. */
+/* MPI_Pcontrol does nothing, so it is the one recorded call that can race with the end.
+ * Only Open MPI 5 objects. */
 static void *never_stop(void *unused) {
     for (;; rounds++) MPI_Pcontrol(1);
     return NULL;

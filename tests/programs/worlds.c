@@ -50,11 +50,28 @@ static void session(void) {
 #endif
 }
 
-/* A library opens and closes a session in the middle of an ordinary program. */
-static void session_within(void) {
+/* Two ranks of one job meet again through a port. */
+static void port(void) {
+    char name[MPI_MAX_PORT_NAME];
+    MPI_Comm comm;
+    int value = 0;
     begin();
-    session();
+    if (rank == 0) {
+        CALL(MPI_Open_port(MPI_INFO_NULL, name));
+        CALL(MPI_Publish_name("test", MPI_INFO_NULL, name));
+    }
     CALL(MPI_Barrier(WORLD));
+    if (rank == 0) {
+        CALL(MPI_Comm_accept(name, MPI_INFO_NULL, 0, MPI_COMM_SELF, &comm));
+        CALL(MPI_Unpublish_name("test", MPI_INFO_NULL, name));
+        CALL(MPI_Close_port(name));
+    } else {
+        CALL(MPI_Lookup_name("test", MPI_INFO_NULL, name));
+        CALL(MPI_Comm_connect(name, MPI_INFO_NULL, 0, MPI_COMM_SELF, &comm));
+    }
+    MOVES(4, 4, MPI_Sendrecv_replace(&value, 1, MPI_INT, 0, 0, 0, 0, comm, MPI_STATUS_IGNORE));
+    message(1 - rank, 4);
+    CALL(MPI_Comm_disconnect(&comm));
     end();
 }
 
@@ -70,7 +87,9 @@ static void broadcasts(void) {
 }
 
 int main(int argc, char **argv) {
-    const struct scenario scenarios[] = {SCENARIO(spawn), SCENARIO(session), SCENARIO(session_within), SCENARIO(broadcasts)};
+    const struct scenario scenarios[] = {
+        SCENARIO(spawn), SCENARIO(port), SCENARIO(session), SCENARIO(broadcasts),
+    };
     program = argv[0];
     run_scenario(scenarios, COUNT(scenarios), argv[1]);
 }

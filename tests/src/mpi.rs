@@ -1,5 +1,6 @@
 //! The MPIs under test: how to compile for each, and how to launch under it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
@@ -87,6 +88,17 @@ impl Mpi {
         };
         let debian = || format!("/usr/lib/{}-linux-gnu", env::consts::ARCH).into();
         self.prefix().map_or_else(debian, |prefix| prefix.join("lib")).join(name)
+    }
+
+    /// The C functions that its library exports. Large-count forms go by their plain name.
+    pub fn exported_functions(self) -> BTreeSet<String> {
+        let symbols = Command::new("nm").args(["-D", "--defined-only"]).arg(self.library()).finish();
+        let symbols = symbols.succeeded().stdout;
+        let code = symbols.lines().filter_map(|line| line.split_once(" T ").or(line.split_once(" W ")));
+        let names = code.map(|(_, name)| name.split('@').next().unwrap());
+        // Fortran's names, and the predefined callbacks, are all in one case.
+        let functions = names.filter(|name| name.starts_with("MPI_") && name.contains(char::is_lowercase));
+        functions.map(|name| name.strip_suffix("_c").unwrap_or(name).into()).collect()
     }
 
     /// Any command, in the environment that this MPI's programs need.

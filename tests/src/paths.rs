@@ -1,10 +1,11 @@
 //! Where the sources, the built commands and scratch files are.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::Mutex;
 
 use crate::Launch;
 
@@ -56,17 +57,33 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// One of the product's commands, such as `rankfold-run`. The first call builds them.
+/// One of the product's commands, such as `rankfold-run`.
 pub fn binary(name: &str) -> PathBuf {
-    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
-        env::var_os("RANKFOLD_TEST_BINARIES").map(PathBuf::from).unwrap_or_else(|| {
-            cargo().args(["build", "--package", "rankfold"]).start().finish_within(3600).succeeded();
-            build_directory()
-        })
+    built("rankfold", name)
+}
+
+/// A program of one of the workspace's packages. The first call builds the package.
+pub fn built(package: &str, name: &str) -> PathBuf {
+    static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let directory = env::var_os("RANKFOLD_TEST_BINARIES").map(PathBuf::from).unwrap_or_else(|| {
+        let mut built = BUILT.lock().expect("the build failed in another test");
+        if built.insert(package.into()) {
+            cargo().args(["build", "--package", package]).start().finish_within(3600).succeeded();
+        }
+        build_directory()
     });
-    let path = DIRECTORY.join(name);
+    let path = directory.join(name);
     assert!(path.exists(), "{} was not built", path.display());
     path
+}
+
+/// The names of a directory's entries, in order.
+#[track_caller]
+pub fn names_in(directory: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(directory).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
 }
 
 /// A temporary directory that outlives a failed test.

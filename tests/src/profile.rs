@@ -2,12 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Command;
 
 use rankfold_profile::{FunctionProfile, NoteKind, Profile, RankState};
+
+use crate::{Launch, checkout, python};
 
 #[track_caller]
 pub fn read_profile(path: &Path) -> Profile {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// Checks a `profile.json` against the published schema, with an outside validator.
+#[track_caller]
+pub fn check_schema(path: &Path) {
+    let mut validator = Command::new(python());
+    validator.args(["-W", "ignore", "-m", "jsonschema", "--instance"]).arg(path);
+    validator.arg(checkout().join("schemas/profile.schema.json")).finish().succeeded();
 }
 
 pub trait ProfileExt {

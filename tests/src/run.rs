@@ -29,12 +29,18 @@ impl Run {
         Self { path: path.into(), stdout: String::new(), stderr: String::new(), _scratch: None }
     }
 
+    /// A scratch directory with an empty `ranks/`.
+    pub fn empty() -> Self {
+        let scratch = Arc::new(Scratch::new());
+        std::fs::create_dir(scratch.join("ranks")).unwrap();
+        Self { _scratch: Some(scratch.clone()), ..Self::at(&**scratch) }
+    }
+
     /// A copy of the recorded data alone, to damage or to fold another way.
     pub fn copy_of_ranks(&self) -> Self {
-        let scratch = Scratch::new();
-        Command::new("cp").arg("-r").arg(self.path.join("ranks")).arg(&*scratch).finish().succeeded();
-        let copy = Self::at(&*scratch);
-        Self { _scratch: Some(Arc::new(scratch)), ..copy }
+        let copy = Self::empty();
+        Command::new("cp").arg("-r").arg(self.path.join("ranks")).arg(&copy.path).finish().succeeded();
+        copy
     }
 
     pub fn rank_file(&self, rank: u32) -> PathBuf {

@@ -34,6 +34,21 @@ static MPI_Request request;
     COUNTS(14, SIZED(MPI_File_##verb##_ordered_begin)(file, INTS(14)));                 \
     CALL(MPI_File_##verb##_ordered_end(file, data, &status))
 
+static void queries(void) {
+    MPI_Offset offset;
+    MPI_Group group;
+    MPI_Info info;
+    MPI_Datatype types[2];
+    char representation[MPI_MAX_DATAREP_STRING];
+    CALL(MPI_File_get_size(file, &offset));
+    CALL(MPI_File_get_position_shared(file, &offset));
+    CALL(MPI_File_get_view(file, &offset, &types[0], &types[1], representation));
+    CALL(MPI_File_get_group(file, &group));
+    CALL(MPI_Group_free(&group));
+    CALL(MPI_File_get_info(file, &info));
+    CALL(MPI_Info_free(&info));
+}
+
 int main(void) {
     MPI_Status status;
     begin();
@@ -50,6 +65,7 @@ int main(void) {
     EACH_ACCESS(READS, read);
     /* Only three of these are before the end of the file. */
     READS(3, SIZED(MPI_File_read_at)(file, 4096 - 12, INTS(64), MPI_STATUS_IGNORE));
+    queries();
     CALL(MPI_File_close(&file));
     CALL(MPI_Barrier(WORLD));
     if (rank == 0) CALL(MPI_File_delete("data", MPI_INFO_NULL));

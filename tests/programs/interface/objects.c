@@ -71,6 +71,7 @@ static void communicators(void) {
     COMM(&rank, MPI_Cart_sub, grid, (int[]){0, 1});
     COMM(all, MPI_Cart_sub, grid, (int[]){1, 0});
     CALL(MPI_Comm_set_info(grid, MPI_INFO_ENV));
+    CALL(MPI_Comm_set_name(grid, "grid"));
     use_comm(grid, all);
 
     CALL(MPI_Comm_idup(WORLD, &comm, &requests[0]));
@@ -135,22 +136,6 @@ static void intercommunicators(void) {
     CALL(MPI_Comm_free(&side));
 }
 
-static void add_nothing(void *from, void *to, count_t *count, MPI_Datatype *type) {}
-static int query(void *state, MPI_Status *status) { return MPI_Status_set_cancelled(status, 0); }
-static int release(void *state) { return MPI_SUCCESS; }
-static int cancel(void *state, int complete) { return MPI_SUCCESS; }
-
-static void the_rest(void) {
-    MPI_Op op;
-    MPI_Request request;
-    CALL(SIZED(MPI_Op_create)(add_nothing, 1, &op));
-    MOVES(8, 8, MPI_Allreduce(out, in, 2, MPI_INT, op, WORLD));
-    CALL(MPI_Op_free(&op));
-    CALL(MPI_Grequest_start(query, release, cancel, NULL, &request));
-    CALL(MPI_Grequest_complete(request));
-    WAIT(request);
-}
-
 int main(void) {
     begin();
     CHECK(size == 3);
@@ -158,6 +143,5 @@ int main(void) {
     communicators();
     groups();
     intercommunicators();
-    the_rest();
     end();
 }

@@ -64,6 +64,7 @@ static void passive_target(void) {
 
 int main(void) {
     int *memory;
+    MPI_Info info;
     begin();
     out[0] = 42;
     CALL(SIZED(MPI_Win_allocate)(256, 4, MPI_INFO_NULL, WORLD, &memory, &window));
@@ -72,7 +73,10 @@ int main(void) {
     CALL(MPI_Win_free(&window));
 
     CALL(SIZED(MPI_Win_allocate_shared)(256, 4, MPI_INFO_NULL, WORLD, &memory, &window));
-    CALL(MPI_Win_set_info(window, MPI_INFO_ENV));
+    CALL(MPI_Win_set_name(window, "shared"));
+    CALL(MPI_Win_get_info(window, &info));
+    CALL(MPI_Win_set_info(window, info));
+    CALL(MPI_Info_free(&info));
     CALL(MPI_Win_free(&window));
 
     CALL(MPI_Alloc_mem(256, MPI_INFO_NULL, &memory));
