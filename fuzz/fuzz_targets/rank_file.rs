@@ -1,0 +1,96 @@
+//! No rank file or live file may make the reader panic, hang or allocate without bound.
+//!
+//! Random bytes would never pass a checksum or unpack, so the input is a list of pieces that are
+//! framed here as `schemas/rank-file.md` says, and then damaged.
+#![no_main]
+
+use std::fs;
+use std::sync::LazyLock;
+
+use libfuzzer_sys::fuzz_target;
+use rankfold_format::{Decompressor, Event, FileHeader, LiveImage, RankFile, Run, RunId};
+
+/// Each piece begins with one of these letters, and ends at the next `SEPARATOR`.
+const DEFINITION: u8 = b'D';
+const RECORDS: u8 = b'R';
+const LIVE: u8 = b'L';
+const CUT: u8 = b'C';
+const SEPARATOR: u8 = 0xfe;
+/// Parts the fields of a piece.
+const FIELD: u8 = 0xfd;
+
+/// A chunk with sound checksums. `fields` fill its header from the flag of continuation on.
+fn chunk(header: &FileHeader, kind: u8, fields: &[u8], payload: &[u8]) -> Vec<u8> {
+    let mut chunk = [b"\xF0RKC", &[kind][..], fields].concat();
+    chunk.resize(40, 0);
+    chunk[12..16].copy_from_slice(&(payload.len() as u32).to_le_bytes());
+    chunk.extend(crc32fast::hash(payload).to_le_bytes());
+    let salt = u32::from_le_bytes(*header.bytes().last_chunk().unwrap());
+    chunk.extend((crc32fast::hash(&chunk) ^ salt).to_le_bytes());
+    [&chunk, payload].concat()
+}
+
+fn records(header: &FileHeader, piece: &[u8]) -> Vec<u8> {
+    let mut fields = piece.splitn(5, |&byte| byte == FIELD);
+    let mut field = || fields.next().unwrap_or_default();
+    let front = field();
+    let columns = [(); 3].map(|()| zstd::bulk::compress(field(), -5).unwrap());
+    chunk(header, RECORDS_KIND, front, &[&columns.concat(), field()].concat())
+}
+
+const DEFINITION_KIND: u8 = 0;
+const RECORDS_KIND: u8 = 1;
+
+/// The first field follows the file's header, and the second is the records.
+fn live(header: &FileHeader, piece: &[u8]) -> Vec<u8> {
+    let mut fields = piece.splitn(2, |&byte| byte == FIELD);
+    let mut image = [header.bytes(), fields.next().unwrap_or_default()].concat();
+    image.resize(std::mem::offset_of!(LiveImage, records), 0);
+    image.extend(fields.next().unwrap_or_default());
+    image
+}
+
+fn read(rank: RankFile) {
+    for communicator in &rank.communicators {
+        assert!(communicator.members.iter().take(100).flatten().all(|member| member < RANKS));
+    }
+    let mut decompressor = Decompressor::default();
+    for mut thread in rank.threads {
+        let mut now_ns = 0;
+        while let Some(event) = thread.next_event(&mut decompressor) {
+            if let Event::Call(call) = event {
+                assert!(!call.shapes.is_empty());
+                assert!(now_ns <= call.enter_ns && call.enter_ns <= call.leave_ns);
+                assert!(call.inside_ns <= call.leave_ns - call.enter_ns);
+                now_ns = call.leave_ns;
+            }
+        }
+    }
+}
+
+const RANKS: u32 = 4;
+
+fuzz_target!(|data: &[u8]| {
+    static RUN: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+    let ranks = RUN.path().join("ranks");
+    _ = fs::remove_dir_all(&ranks);
+    fs::create_dir(&ranks).unwrap();
+
+    let header = FileHeader::new(RunId(1), 0, RANKS);
+    let mut file = header.bytes().to_vec();
+    for piece in data.split(|&byte| byte == SEPARATOR) {
+        match piece {
+            [DEFINITION, text @ ..] => file.extend(chunk(&header, DEFINITION_KIND, &[], text)),
+            [RECORDS, rest @ ..] => file.extend(records(&header, rest)),
+            [LIVE, thread, rest @ ..] => {
+                fs::write(ranks.join(format!("0.{}.live", thread % 4)), live(&header, rest)).unwrap();
+            }
+            [CUT, bytes] => file.truncate(file.len().saturating_sub(usize::from(*bytes))),
+            junk => file.extend(junk),
+        }
+    }
+    fs::write(ranks.join("0.rkf"), file).unwrap();
+
+    let files = Run::discover(&[&ranks]).map(|run| run.files).unwrap_or_default();
+    files.iter().filter_map(|paths| RankFile::open(paths).ok()).for_each(read);
+});
