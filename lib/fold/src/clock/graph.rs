@@ -34,16 +34,17 @@ impl Graph {
         graph
     }
 
-    /// Corrections that make messages take equally long both ways, along the quickest round trips.
+    /// Sets each host that is not fixed by a neighbour, going outward along the quickest round trips.
     /// Unlike [`Self::least_repair`], this finds a drifting clock's mean even if no constant would do.
-    pub fn balance(&self, one_way: OneWay) -> Vec<i64> {
+    pub fn balance(&self, one_way: OneWay, is_fixed: impl Fn(usize) -> bool) -> Vec<i64> {
         let quickest = |edges: &[(usize, i64)], other| {
             edges.binary_search_by_key(&other, |edge| edge.0).ok().map(|at| edges[at].1)
         };
         let mut corrections = vec![None; self.outward.len()];
-        let mut next = BinaryHeap::new();
+        let fixed = (0..corrections.len()).filter(|&host| is_fixed(host));
+        let mut next: BinaryHeap<_> = fixed.map(|host| Reverse(((0, -1), host, 0))).collect();
         for root in REFERENCE..corrections.len() {
-            next.push(Reverse(((0, 0), root, 0)));
+            next.push(Reverse(((0, -1), root, 0)));
             while let Some(Reverse(((guesses, trips_ns), host, correction))) = next.pop() {
                 if corrections[host].is_some() {
                     continue;
@@ -51,14 +52,16 @@ impl Graph {
                 corrections[host] = Some(correction);
                 let (outward, inward) = (&self.outward[host], &self.inward[host]);
                 for &(other, _) in outward.iter().chain(inward).filter(|edge| corrections[edge.0].is_none()) {
-                    let (distance, more) = match (quickest(outward, other), quickest(inward, other)) {
+                    let out = quickest(outward, other).map(|took_ns| took_ns - correction);
+                    let back = quickest(inward, other).map(|took_ns| took_ns + correction);
+                    next.push(Reverse(match (out, back) {
                         (Some(out), Some(back)) => {
-                            ((guesses, (out + back).abs().saturating_add(trips_ns)), (back - out) / 2)
+                            let trips_ns = (out + back).abs().saturating_add(trips_ns.max(0));
+                            ((guesses, trips_ns), other, nudge(out, back))
                         }
                         _ if one_way == OneWay::Ignored => continue,
-                        (out, back) => ((guesses + 1, trips_ns), back.unwrap_or(0) - out.unwrap_or(0)),
-                    };
-                    next.push(Reverse((distance, other, correction + more)));
+                        _ => ((guesses + 1, trips_ns), other, back.unwrap_or(0) - out.unwrap_or(0)),
+                    }));
                 }
             }
         }
@@ -85,6 +88,20 @@ impl Graph {
             (behind.max(ahead) < UNREACHED).then(|| behind.unsigned_abs().max(ahead.unsigned_abs()))
         };
         (0..start.len()).map(error).collect()
+    }
+}
+
+/// The correction to a host that the quickest messages to it and back from it suggest.
+fn nudge(out_ns: i64, back_ns: i64) -> i64 {
+    /// About the least that a network takes.
+    const LATENCY_NS: i64 = 1000;
+    let (halfway_ns, violation_ns) = ((back_ns - out_ns) / 2, -out_ns.min(back_ns));
+    match violation_ns {
+        ..=0 => 0,
+        // The clock was so far out that only the messages are left to go by.
+        _ if violation_ns > out_ns + back_ns => halfway_ns,
+        // Messages to a host that is always late lie waiting, so halfway would halve its lateness.
+        _ => halfway_ns.clamp(-violation_ns - LATENCY_NS, violation_ns + LATENCY_NS),
     }
 }
 

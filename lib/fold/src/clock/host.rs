@@ -1,5 +1,7 @@
 //! The map from one host's clock to the job's.
 
+use std::sync::Arc;
+
 use rankfold_format::ClockSync;
 use serde::{Deserialize, Serialize};
 
@@ -9,14 +11,14 @@ const MOST_DRIFT: f64 = 1e-3;
 const HEADROOM_NS: i64 = 1 << 50;
 
 /// Turns a host's times into the job's. Never turns a later time into an earlier one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct HostClock {
     /// What to add to the time `at_ns`.
     pub(super) offset_ns: i64,
     at_ns: i64,
     drift: f64,
     /// What to add after that, as the messages demand.
-    pub(super) curve: Curve,
+    curve: Option<Arc<Curve>>,
 }
 
 impl HostClock {
@@ -25,20 +27,21 @@ impl HostClock {
         Self { offset_ns: HEADROOM_NS, ..Self::default() }
     }
 
-    /// The clock of a host that made these comparisons, and how wrong it can be if they agree.
-    pub(super) fn from_syncs(first: ClockSync, last: ClockSync) -> (Self, Option<u64>) {
+    /// The clock of a host that made these comparisons, and how wrong it can be up to `end_ns`, if they agree.
+    pub(super) fn from_syncs(first: ClockSync, last: ClockSync, end_ns: u64) -> (Self, Option<u64>) {
         let through = |sync: ClockSync, drift| Self {
             offset_ns: sync.offset_ns + HEADROOM_NS,
             at_ns: sync.at_ns as i64,
             drift,
-            curve: Curve::default(),
+            curve: None,
         };
         let span_ns = last.at_ns.saturating_sub(first.at_ns) as f64;
         let change_ns = (last.offset_ns - first.offset_ns) as f64;
         let best = if first.uncertainty_ns <= last.uncertainty_ns { first } else { last };
         let most_change_ns = MOST_DRIFT * span_ns;
         if span_ns == 0.0 {
-            (through(best, 0.0), None)
+            let drifted_ns = MOST_DRIFT * end_ns.saturating_sub(best.at_ns) as f64;
+            (through(best, 0.0), Some(best.uncertainty_ns + drifted_ns as u64))
         } else if change_ns.abs() <= most_change_ns {
             (through(first, change_ns / span_ns), Some(first.uncertainty_ns.max(last.uncertainty_ns)))
         } else {
@@ -49,29 +52,42 @@ impl HostClock {
         }
     }
 
-    #[inline]
+    pub(super) fn correct(&mut self, offset_ns: i64, curve: &Curve) {
+        self.offset_ns += offset_ns;
+        self.curve = Some(Arc::new(curve.clone()));
+    }
+
+    #[inline(always)]
     pub fn common(&self, host_ns: u64) -> u64 {
+        if self.drift == 0.0 && self.curve.is_none() {
+            host_ns.saturating_add_signed(self.offset_ns)
+        } else {
+            self.drifted(host_ns)
+        }
+    }
+
+    #[inline]
+    fn drifted(&self, host_ns: u64) -> u64 {
         let host_ns = host_ns as i64;
         let ns = host_ns + self.offset_ns + ((host_ns - self.at_ns) as f64 * self.drift) as i64;
-        (ns + self.curve.at(ns)).max(0) as u64
+        (ns + self.curve.as_ref().map_or(0, |curve| curve.at(ns))).max(0) as u64
     }
 }
 
 /// A function of time that is linear between evenly spaced knots, and level beyond them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Curve {
     pub start_ns: i64,
     pub step_ns: f64,
-    /// None for a curve that is zero, else at least two.
+    /// At least two.
     pub knots: Vec<f64>,
 }
 
 impl Curve {
     #[inline]
     pub fn at(&self, ns: i64) -> i64 {
-        let Some(last) = self.knots.len().checked_sub(1) else { return 0 };
         let place = self.place(ns);
-        let before = (place as usize).min(last - 1);
+        let before = (place as usize).min(self.knots.len() - 2);
         let (left, right) = (self.knots[before], self.knots[before + 1]);
         (left + (right - left) * (place - before as f64)) as i64
     }

@@ -1,10 +1,12 @@
 //! Finds the simplest corrections to the hosts' clocks under which no message arrives before it is sent.
 //!
-//! A constant is tried first, then a straight line, then lines of ever more pieces, as a clock whose
-//! rate follows the temperature needs. Whole clocks are corrected, never single events, so that calls
-//! keep their lengths.
+//! A straight line is tried first, then lines of ever more pieces, as a clock whose rate follows the
+//! temperature needs: each first through the host's syncs, then without them. Whole clocks are corrected,
+//! never single events, so that calls keep their lengths.
 
 use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 
 use super::evidence::{Flight, Link};
 use super::graph::{Graph, OneWay};
@@ -16,7 +18,7 @@ const MOST_ROUNDS: usize = 32;
 /// Repaired messages take at least this long where they can, so that rounding cannot turn them back.
 const MARGIN_NS: i64 = 20;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Corrections {
     pub offsets_ns: Vec<i64>,
     /// Functions of the time with its offset. All have the same knots.
@@ -30,52 +32,60 @@ impl Corrections {
     }
 
     /// The best that can be found, which leaves violations if the messages contradict each other.
-    pub fn find(links: &[Link], spans_ns: &[Range<i64>]) -> Self {
+    /// `syncs` says how many comparisons each host made: none, one at the start, or one at each end.
+    pub fn find(links: &[Link], spans_ns: &[Range<i64>], syncs: &[u8]) -> Self {
         let none = Self::none(spans_ns);
-        let balanced = Self::constant(none.whole_job(links).balance(OneWay::Ignored), spans_ns);
-        let constant =
-            [MARGIN_NS, 0].into_iter().find_map(|margin| balanced.whole_job(links).least_repair(margin));
-        if let Some(more) = constant {
-            let sums = balanced.offsets_ns.iter().zip(more).map(|(first, more)| first + more);
-            return Self::constant(sums.collect(), spans_ns);
-        }
-
-        let mut best = (none.harm(links), none);
-        for one_way in [OneWay::Ignored, OneWay::Instant] {
-            let mut fitted = balanced.clone();
-            while best.0 > 0.0 && fitted.steps() <= MOST_STEPS {
-                fitted.balance(links, one_way);
-                let candidate = fitted.repaired(links);
-                let harm = candidate.harm(links);
-                if harm < best.0 && candidate.curves.iter().all(Curve::is_gentle) {
-                    best = (harm, candidate);
+        let shifted = Self::constant(none.whole_job(links).balance(OneWay::Ignored, |_| false), spans_ns);
+        let mut best = (none.harm(links), none.clone());
+        let mut is_enough = |fitted: &Self| {
+            let candidate = fitted.repaired(links);
+            let harm = candidate.harm(links);
+            if harm < best.0 && candidate.curves.iter().all(Curve::is_gentle) {
+                best = (harm, candidate);
+            }
+            best.0 == 0.0
+        };
+        'search: for one_way in [OneWay::Ignored, OneWay::Instant] {
+            let (mut trusting, mut doubting) = (none.clone(), shifted.clone());
+            while trusting.steps() <= MOST_STEPS {
+                trusting.balance(links, one_way, syncs);
+                if is_enough(&trusting) || (doubting.steps() == 1 && is_enough(&shifted)) {
+                    break 'search;
                 }
-                fitted.curves = fitted.curves.iter().map(Curve::refined).collect();
+                doubting.balance(links, one_way, &vec![0; syncs.len()]);
+                if is_enough(&doubting) {
+                    break 'search;
+                }
+                for fitted in [&mut trusting, &mut doubting] {
+                    fitted.curves = fitted.curves.iter().map(Curve::refined).collect();
+                }
             }
         }
         best.1
     }
 
-    /// How far each corrected clock can be from the reference, by the messages of each quarter of the job.
+    /// How far each corrected clock can be from the reference, by the messages of each part of the job.
     pub fn errors(&self, links: &[Link]) -> Vec<Option<u64>> {
-        const PARTS: usize = 4;
-        let part = |place: f64| ((place * PARTS as f64) as usize / self.steps()).min(PARTS - 1);
-        let parts: Vec<_> =
-            self.graphs(links, PARTS, |place| [part(place); 2]).iter().map(Graph::errors).collect();
+        let parts = (2 * self.steps()).max(4);
+        let part = |place: f64| ((place * parts as f64) as usize / self.steps()).min(parts - 1);
+        let errors: Vec<_> =
+            self.graphs(links, parts, |place| [part(place); 2]).iter().map(Graph::errors).collect();
         let error = |host: usize| {
-            let mut bounded = (0..PARTS).filter_map(|part| Some((part, parts[part][host]?)));
-            let (first, last) = (bounded.clone().next()?.0, bounded.clone().next_back()?.0);
+            let bounded = || (0..parts).filter_map(|part| Some((part, errors[part][host]?)));
+            let (first, last) = (bounded().next()?.0, bounded().next_back()?.0);
             // A line that is within bounds at two times strays further before the first and after the last.
             let between = (last - first).checked_sub(1).filter(|&parts| parts > 0)?;
-            let outside = (first + 1).max(PARTS - last);
-            let worst = bounded.by_ref().map(|(_, error)| error).max()?;
-            Some(worst.saturating_mul((1 + 2 * outside / between) as u64))
+            let outside = (first + 1).max(parts - last);
+            let worst_ns = bounded().map(|(_, error_ns)| error_ns).max()?;
+            Some(worst_ns.saturating_mul(1 + (2 * outside).div_ceil(between) as u64))
         };
         (0..self.curves.len()).map(error).collect()
     }
 
-    pub fn changes(&self, host: usize) -> bool {
-        self.offsets_ns[host] != 0 || self.curves[host].knots.iter().any(|&knot| knot != 0.0)
+    /// The most that any time of `host` is moved.
+    pub fn largest_ns(&self, host: usize) -> u64 {
+        let moves = self.curves[host].knots.iter().map(|&knot| knot as i64 + self.offsets_ns[host]);
+        moves.map(i64::unsigned_abs).max().unwrap_or(0)
     }
 
     fn constant(offsets_ns: Vec<i64>, spans_ns: &[Range<i64>]) -> Self {
@@ -127,11 +137,17 @@ impl Corrections {
         self.graphs(links, 1, |_| [0; 2]).remove(0)
     }
 
-    /// Moves each knot until the messages nearest to it take equally long both ways.
-    fn balance(&mut self, links: &[Link], one_way: OneWay) {
+    /// Moves each knot until the messages nearest to it are in order, except where a sync holds it.
+    fn balance(&mut self, links: &[Link], one_way: OneWay, syncs: &[u8]) {
+        let last = self.steps();
         for _ in 0..MOST_ROUNDS {
-            let graphs = self.graphs(links, self.steps() + 1, |place| [place.round() as usize; 2]);
-            if self.move_knots(graphs.iter().map(|graph| graph.balance(one_way))) <= MARGIN_NS {
+            let graphs = self.graphs(links, last + 1, |place| [place.round() as usize; 2]);
+            let moves = graphs.iter().enumerate().map(|(knot, graph)| {
+                graph.balance(one_way, |host| {
+                    (knot == 0 && syncs[host] > 0) || (knot == last && syncs[host] > 1)
+                })
+            });
+            if self.move_knots(moves) <= MARGIN_NS {
                 break;
             }
         }

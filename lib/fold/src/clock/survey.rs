@@ -27,8 +27,10 @@ pub(super) struct Host {
     pub clock: HostClock,
     /// Holds all its calls, by the job's clock.
     pub span_ns: Range<i64>,
-    /// How far its clock can be from rank 0's, if it was compared at both ends of the job.
+    /// How far its clock can be from rank 0's, if anything bounds that.
     pub error_ns: Option<u64>,
+    /// How many comparisons it made: none, one at the start, or one at each end.
+    pub syncs: u8,
 }
 
 impl Survey {
@@ -64,9 +66,10 @@ impl Survey {
         let is_alone = readings.len() == 1;
         let mut job_start_ns = None;
         let mut guess = |(number, reading): (usize, Reading)| {
+            let end_ns = reading.span_ns.as_ref().map_or(0, |span| span.end);
             let (mut clock, error_ns) = match reading.syncs {
                 _ if is_alone => (HostClock::default(), Some(0)),
-                Some((_, first, last)) => HostClock::from_syncs(first, last),
+                Some((_, first, last)) => HostClock::from_syncs(first, last, end_ns),
                 None => (HostClock::reference(), (number == 0).then_some(0)),
             };
             if let Some((_, started_ns)) = reading.started {
@@ -78,7 +81,14 @@ impl Survey {
             let span_ns =
                 reading.span_ns.map(|span| clock.common(span.start) as i64..clock.common(span.end) as i64);
             let start_ns = job_start_ns.unwrap_or(0);
-            Host { ranks: reading.ranks, span_ns: span_ns.unwrap_or(start_ns..start_ns), clock, error_ns }
+            let syncs = reading.syncs.map_or(0, |(_, first, last)| 1 + u8::from(first != last));
+            Host {
+                ranks: reading.ranks,
+                syncs,
+                span_ns: span_ns.unwrap_or(start_ns..start_ns),
+                clock,
+                error_ns,
+            }
         };
         readings.into_iter().enumerate().map(&mut guess).collect()
     }

@@ -47,7 +47,8 @@ fn repair(
     let links = hulls.into_links();
     let reading = |host, ns: f64| (ns + error(host, ns)) as i64;
     let spans: Vec<_> = (0..hosts).map(|host| reading(host, 0.0)..reading(host, span_ns)).collect();
-    let found = Corrections::find(&links, &spans);
+    let syncs: Vec<_> = (0..hosts).map(|host| u8::from(reading(host, 0.0) == 0)).collect();
+    let found = Corrections::find(&links, &spans, &syncs);
     let corrected = |host: usize, ns: i64| {
         let ns = ns + found.offsets_ns[host];
         ns + found.curves[host].at(ns)
@@ -107,6 +108,22 @@ fn a_ring_that_turns_one_way_is_repaired() {
     for span_ns in [1e8, 1e10, HOUR_NS] {
         let (left, claimed) = repair(5, span_ns, onward, |host, ns| spread(host) * (1e6 + 1e-4 * ns));
         assert!(left < 20_000 && left <= claimed.unwrap(), "{left} {claimed:?}");
+    }
+}
+
+#[test]
+fn a_host_that_is_always_late_stays_so() {
+    // Host 1 takes its messages 1 ms after they came. Its clock was right at the start, and gains.
+    let mut messages = traffic(20_000, 1e10, ring(2), |host, ns| host as f64 * 5e-5 * ns);
+    messages.iter_mut().filter(|message| message.1 == 1).for_each(|message| message.2.took_ns += 1_000_000);
+    let spans = [0..10_000_000_000, 0..10_000_500_000];
+    let found = Corrections::find(&hulls(&messages, 1e10).into_links(), &spans, &[2, 1]);
+    for (ns, gained_ns) in [(0, 0), (10_000_000_000, 500_000)] {
+        assert!(
+            (found.offsets_ns[1] + found.curves[1].at(ns) + gained_ns).abs() < 3000,
+            "{:?}",
+            found.curves
+        );
     }
 }
 
