@@ -1,6 +1,7 @@
 /* messages SCENARIO: point-to-point traffic that is easy to pair or size wrongly. */
 #include "ledger.h"
 #include <setjmp.h>
+#include <sys/mman.h>
 
 static char out[1 << 18], in[1 << 18];
 
@@ -154,6 +155,28 @@ static void freed_in_use(void) {
     CALL(MPI_Waitall(4, requests, MPI_STATUSES_IGNORE));
 }
 
+/* One message of over 4 GiB, between buffers that are the same 16 MiB again and again. */
+static void huge(void) {
+    const long piece = 1 << 24, pieces = 257, bytes = piece * pieces;
+    char *buffers[2];
+    for (int i = 0; i < 2; i++) {
+        int memory = memfd_create("piece", 0);
+        CHECK(!ftruncate(memory, piece));
+        buffers[i] = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        for (long at = 0; at < bytes; at += piece) {
+            CHECK(mmap(buffers[i] + at, piece, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory, 0) != MAP_FAILED);
+        }
+    }
+#if MPI_VERSION >= 4
+    MOVES(bytes, bytes, MPI_Sendrecv_c(buffers[0], bytes, MPI_BYTE, rank, 0, buffers[1], bytes, MPI_BYTE, rank, 0, WORLD,
+                                       MPI_STATUS_IGNORE));
+#else
+    MOVES(bytes, bytes, MPI_Sendrecv(buffers[0], bytes / 8, MPI_DOUBLE, rank, 0, buffers[1], bytes / 8, MPI_DOUBLE, rank, 0,
+                                     WORLD, MPI_STATUS_IGNORE));
+#endif
+    message(rank, bytes);
+}
+
 #define FAILS(call)                    \
     do {                               \
         int class;                     \
@@ -236,7 +259,7 @@ int main(int argc, char **argv) {
     const struct scenario scenarios[] = {
         SCENARIO(halo_edges),   SCENARIO(wildcards),     SCENARIO(shared_handles), SCENARIO(posting_order),
         SCENARIO(late_sender),  SCENARIO(odd_requests),  SCENARIO(freed_in_use),   SCENARIO(errors_return),
-        SCENARIO(truncated),    SCENARIO(handler_jumps), SCENARIO(paused),
+        SCENARIO(truncated),    SCENARIO(handler_jumps), SCENARIO(paused),         SCENARIO(huge),
     };
     begin();
     run_scenario(scenarios, COUNT(scenarios), argv[1]);
