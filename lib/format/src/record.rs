@@ -97,7 +97,7 @@ byte_enum! {
         OtherCollective,
         /// One-sided or file access: `bytes` put or written, `received` got or read. `peer` is the target.
         Transfer,
-        /// Starts the prepared request `handle`.
+        /// Starts the prepared request `handle`. If `bytes` is not zero, that is its handle from now on.
         Start,
         /// Request `handle` completed; it may be an inactive one. If it was a receive, `received` bytes came
         /// from `peer` with `tag`. If not, ignore those three.
@@ -223,6 +223,13 @@ impl Shape {
     #[inline]
     pub fn is_counted(&self) -> bool {
         self.flags & (Self::HIDDEN | Self::MODE) < Mode::Mark as u8
+    }
+
+    /// Whether the two differ at most in their byte counts and handles.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        let ([a, b, c, ..], [x, y, z, ..]) = (self.words(), other.words());
+        (a ^ x) | (b ^ y) | (c ^ z) == 0
     }
 
     pub(crate) fn is_valid(&self) -> bool {

@@ -73,6 +73,8 @@ pub enum Role {
     /// The type of the one element that is both sent and fetched.
     Element,
     Partitions,
+    /// Zero pauses recording, and any other level resumes it.
+    Level,
     /// The reduction, where `MPI_NO_OP` means that nothing is sent.
     Operation,
     Dest,

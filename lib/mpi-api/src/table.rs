@@ -12,7 +12,7 @@ macro_rules! with_functions { ($apply:ident) => { $apply! {
     Session_init: SessionInit [X X NewSession];
     Session_finalize: SessionFinalize [X];
     Abort: Local [Comm X];
-    Pcontrol: Control [X];
+    Pcontrol: Control [Level];
 
     // Point to point
     Send _c: Message [X Count Type Dest Tag Comm];

@@ -1,0 +1,88 @@
+use std::arch::asm;
+
+use super::Caller;
+
+/// The body of an exported function. It leaves the arguments where they are, and tells [`entry`] the
+/// rest in floating-point registers, which no MPI function uses.
+macro_rules! stub_body {
+    ($exports:path, $offset:expr, $function:expr) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "adrp x9, {exports} + {offset}",
+            "add x9, x9, :lo12:{exports} + {offset}",
+            "fmov d0, x9",
+            "mov x9, sp",
+            "fmov d1, x9",
+            "fmov d2, x29",
+            "fmov d3, x30",
+            "b {entry}",
+            ".cfi_endproc",
+            exports = sym $exports,
+            offset = const $offset,
+            entry = sym $crate::arch::entry::<{ $function }>,
+        )
+    };
+}
+pub(crate) use stub_body;
+
+#[rustfmt::skip]
+pub unsafe extern "C-unwind" fn entry<const FUNCTION: u16>(
+    a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize,
+    export: f64, stack: f64, frame: f64, link: f64,
+) -> i32 {
+    let [stack_pointer, frame_pointer, return_address] = [stack, frame, link].map(|word| word.to_bits() as usize);
+    let caller = Caller { return_address, stack_pointer, frame_pointer };
+    // SAFETY: a stub came here, so the stack is a caller's and `export` is one of the exports.
+    unsafe { crate::intercept::enter::<FUNCTION>(export.to_bits() as *const _, &[a, b, c, d, e, f, g, h], caller) }
+}
+
+/// A word that stays as it is while the call made at `stack_pointer` is in progress. A call leaves
+/// none on this stack, so depth alone tells an abandoned call here.
+///
+/// # Safety
+/// `stack_pointer` is within a live stack.
+#[inline(always)]
+pub unsafe fn witness(_stack_pointer: usize) -> usize {
+    0
+}
+
+/// This thread's zero-initialised block.
+#[inline(always)]
+pub fn thread_local() -> *mut u8 {
+    let address;
+    // SAFETY: the initial-exec sequence of the AArch64 TLS ABI.
+    unsafe {
+        asm!(
+            "mrs {0}, tpidr_el0",
+            "adrp {1}, :gottprel:rankfold_thread_local",
+            "ldr {1}, [{1}, :gottprel_lo12:rankfold_thread_local]",
+            "add {0}, {0}, {1}",
+            out(reg) address,
+            out(reg) _,
+            options(nostack, pure, nomem),
+        );
+    }
+    address
+}
+
+#[inline(always)]
+pub fn counter() -> u64 {
+    let ticks;
+    // SAFETY: Linux lets every process read the virtual counter.
+    unsafe { asm!("mrs {0}, cntvct_el0", out(reg) ticks, options(nostack)) };
+    ticks
+}
+
+/// The kernel's name for [`counter`], which it offers as a clock only while it is steady on all cores.
+pub const CLOCK_SOURCE: &str = "arch_sys_counter";
+
+pub fn unwind_registers(caller: Caller) -> framehop::UnwindRegsNative {
+    let Caller { return_address, stack_pointer, frame_pointer } = caller;
+    let mask = framehop::aarch64::PtrAuthMask::from_max_known_address(stack_pointer as u64);
+    framehop::UnwindRegsNative::new_with_ptr_auth_mask(
+        mask,
+        return_address as u64,
+        stack_pointer as u64,
+        frame_pointer as u64,
+    )
+}

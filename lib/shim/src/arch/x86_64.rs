@@ -1,0 +1,77 @@
+use std::arch::asm;
+
+use super::Caller;
+
+/// The body of an exported function. It leaves the arguments where they are, and tells [`entry`] the
+/// rest in floating-point registers, which no MPI function uses.
+macro_rules! stub_body {
+    ($exports:path, $offset:expr, $function:expr) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "lea r11, [rip + {exports} + {offset}]",
+            "movq xmm0, r11",
+            "movq xmm1, rsp",
+            "movq xmm2, rbp",
+            "jmp {entry}",
+            ".cfi_endproc",
+            exports = sym $exports,
+            offset = const $offset,
+            entry = sym $crate::arch::entry::<{ $function }>,
+        )
+    };
+}
+pub(crate) use stub_body;
+
+#[rustfmt::skip]
+pub unsafe extern "C-unwind" fn entry<const FUNCTION: u16>(
+    a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
+    export: f64, stack: f64, frame: f64,
+) -> i32 {
+    let stack_pointer = stack.to_bits() as usize + size_of::<usize>();
+    // SAFETY: a stub came here, so the stack is a caller's and `export` is one of the exports.
+    unsafe {
+        let return_address = witness(stack_pointer);
+        let caller = Caller { return_address, stack_pointer, frame_pointer: frame.to_bits() as usize };
+        crate::intercept::enter::<FUNCTION>(export.to_bits() as *const _, &[a, b, c, d, e, f], caller)
+    }
+}
+
+/// A word that stays as it is while the call made at `stack_pointer` is in progress.
+///
+/// # Safety
+/// `stack_pointer` is within a live stack.
+#[inline(always)]
+pub unsafe fn witness(stack_pointer: usize) -> usize {
+    // SAFETY: the return address lies just below.
+    unsafe { (stack_pointer as *const usize).sub(1).read() }
+}
+
+/// This thread's zero-initialised block.
+#[inline(always)]
+pub fn thread_local() -> *mut u8 {
+    let address;
+    // SAFETY: the initial-exec sequence of the x86-64 TLS ABI.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr fs:0",
+            "add {0}, qword ptr [rip + rankfold_thread_local@GOTTPOFF]",
+            out(reg) address,
+            options(nostack, pure, nomem),
+        );
+    }
+    address
+}
+
+#[inline(always)]
+pub fn counter() -> u64 {
+    // SAFETY: every x86-64 processor has it.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+/// The kernel's name for [`counter`], which it offers as a clock only while it is steady on all cores.
+pub const CLOCK_SOURCE: &str = "tsc";
+
+pub fn unwind_registers(caller: Caller) -> framehop::UnwindRegsNative {
+    let Caller { return_address, stack_pointer, frame_pointer } = caller;
+    framehop::UnwindRegsNative::new(return_address as u64, stack_pointer as u64, frame_pointer as u64)
+}

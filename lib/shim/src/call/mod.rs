@@ -1,0 +1,191 @@
+//! Turns one MPI call into records: noted as open on entry, and committed with its outcome on return.
+//!
+//! All of it is inlined into the wrappers, where a constant row leaves only the branches that apply.
+
+mod arguments;
+mod intent;
+mod requests;
+mod volume;
+
+use std::sync::Arc;
+
+pub use arguments::Arguments;
+use intent::{Intent, sends_and_receives};
+use rankfold_format::{Mode, Op, Peer, Shape, Tick};
+use rankfold_mpi_api::abi::SUCCESS;
+use rankfold_mpi_api::{Kind, Role};
+pub use requests::Requests;
+
+use crate::arch::Caller;
+use crate::library::{Library, Status, StatusSpace, out};
+use crate::objects::{self, Asking, Comm};
+use crate::recorder::{Recording, clock};
+
+pub struct Call {
+    library: &'static Library,
+    thread: Recording,
+    arguments: Arguments,
+    intent: Intent,
+    /// Only the function and the site.
+    blank: Shape,
+    enter: Tick,
+    leave: Tick,
+    /// Lent by the thread to a call that is given requests.
+    requests: Option<Box<Requests>>,
+    freed: Option<(usize, Arc<Comm>)>,
+}
+
+impl Call {
+    /// `None` if this call is not to be recorded.
+    #[inline(always)]
+    pub fn begin(mut arguments: Arguments, caller: Caller, is_profiling_name: bool) -> Option<Self> {
+        let (library, row) = (Library::get()?, arguments.row);
+        let mut recording = Recording::current(matches!(row.kind, Kind::Init | Kind::SessionInit))?;
+        let thread = recording.get();
+        let site = thread.sites.find(caller, is_profiling_name)?;
+        let is_hidden = thread.is_paused && !crate::job::is_turning_point(row.kind);
+        let blank = Shape::new(row.function.0, site).hidden_if(is_hidden);
+
+        let mut intent = Intent::of(library, &arguments, &mut thread.caches, Asking::Forbidden, blank);
+        let freed = if matches!(row.kind, Kind::Local | Kind::Together) { objects::release(&arguments) } else { None };
+        if let Some((_, comm)) = &freed {
+            intent.shape.comm = comm.id;
+        }
+        let mut requests = None;
+        if row.has(Role::Requests) {
+            let lent = requests.insert(thread.requests.take().unwrap_or_default());
+            lent.remember(library, &mut arguments, &mut thread.buffer);
+        }
+
+        let enter = clock::now();
+        if sends_and_receives(row) {
+            thread.buffer.open_pair(intent.send, intent.shape, enter);
+        } else {
+            thread.buffer.open(intent.shape, enter);
+        }
+        Some(Self { library, thread: recording, arguments, intent, blank, enter, leave: enter, requests, freed })
+    }
+
+    /// Makes the real call. A status that the program ignores goes to `spare`, which must outlive `self`.
+    #[inline(always)]
+    pub fn forward(&mut self, next: usize, spare: &mut StatusSpace) -> i32 {
+        if self.arguments.word(Role::Status) == Some(self.library.abi.status_ignore) {
+            self.arguments.replace(Role::Status, out(spare));
+        }
+        let unreturned = Unreturned(self.thread);
+        let code = self.arguments.forward(next);
+        self.leave = clock::now();
+        std::mem::forget(unreturned);
+        code
+    }
+
+    #[inline(always)]
+    pub fn end(mut self, code: i32) {
+        let (library, row) = (self.library, self.arguments.row);
+        let class = if code == SUCCESS { SUCCESS } else { library.error_class(code) };
+        if let Some(requests) = self.requests.take() {
+            self.end_with_requests(&requests, class);
+            self.thread.get().requests = Some(requests);
+            return;
+        }
+        // A message that was too long has been taken all the same.
+        let is_receive = matches!(row.kind, Kind::Message | Kind::MatchedReceive) && row.has(Role::Status);
+        if class != SUCCESS && !(is_receive && class == library.abi.err_truncate) {
+            if let Some((handle, comm)) = self.freed.take() {
+                objects::comms::remember(handle, comm);
+            }
+            return self.commit(self.without_effect());
+        }
+        if !self.intent.is_whole {
+            self.intent = complete_intent(library, self.arguments.copied(), self.thread, self.blank);
+        }
+        if self.found_nothing() {
+            return self.commit_poll();
+        }
+        if matches!(row.kind, Kind::Local | Kind::Together | Kind::Copy) {
+            let object = intent::object(library, &self.arguments, Asking::Forbidden);
+            let parent = object.and_then(|(handle, asking)| self.thread.get().caches.comms.get(handle, asking).cloned());
+            objects::register(library, &self.arguments, parent.as_ref());
+        }
+
+        let Intent { mut shape, mut send, .. } = self.intent;
+        if let Some(status) = self.arguments.pointer(Role::Status) {
+            // SAFETY: the call has just filled it.
+            shape = with_status(shape, row.kind, unsafe { Status::at(library, status, 0) });
+        }
+        let matched = if row.kind == Kind::Probe { Role::Matched } else { Role::Started };
+        if let Some(handle) = self.arguments.first_handle_behind(library, [matched, Role::Started, Role::Prepared]) {
+            (shape.handle, send.handle) = (handle as u64, handle as u64);
+        }
+        if sends_and_receives(row) {
+            self.thread.get().buffer.push_part(send);
+        }
+        self.commit(shape);
+    }
+
+    /// Ends a call that initialises or finalises, as having lasted until now.
+    pub fn end_as(mut self, op: Op) {
+        self.leave = clock::now();
+        self.commit(self.blank.doing(op, Mode::Blocking));
+    }
+
+    /// Shows this call as the thread's open one again, after calls beneath it.
+    pub fn reopen(&mut self) {
+        self.thread.get().buffer.open(self.intent.shape, self.enter);
+    }
+
+    #[inline(always)]
+    fn without_effect(&self) -> Shape {
+        let mut shape = self.blank;
+        shape.comm = self.intent.shape.comm;
+        shape
+    }
+
+    #[inline(always)]
+    fn found_nothing(&self) -> bool {
+        let answer = self.arguments.int_at(Role::Flag, 0).or(self.arguments.int_at(Role::DoneCount, 0));
+        answer == Some(0)
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, shape: Shape) {
+        self.thread.get().buffer.commit(shape, self.enter, self.leave);
+    }
+
+    #[inline(always)]
+    fn commit_poll(&mut self) {
+        let shape = self.intent.shape.doing(Op::Polls, Mode::Blocking);
+        self.thread.get().buffer.commit_poll(shape, self.enter, self.leave);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn complete_intent(library: &Library, arguments: Arguments, mut thread: Recording, blank: Shape) -> Intent {
+    Intent::of(library, &arguments, &mut thread.get().caches, Asking::Allowed, blank)
+}
+
+#[inline(always)]
+fn with_status(mut shape: Shape, kind: Kind, status: Status) -> Shape {
+    match kind {
+        // A read may meet the end of the file.
+        Kind::Transfer => shape.received = shape.received.min(status.bytes()),
+        Kind::Message | Kind::Probe if shape.peer == Peer::NONE => {
+            if kind == Kind::Probe {
+                shape = shape.doing(Op::Plain, Mode::Blocking);
+            }
+        }
+        Kind::Probe => (shape.peer, shape.tag) = (status.source(), status.tag()),
+        _ => (shape.peer, shape.tag, shape.received) = (status.source(), status.tag(), status.bytes()),
+    }
+    shape
+}
+
+/// Dropped only if an error handler throws, which leaves the thread outside a call that never returned.
+struct Unreturned(Recording);
+
+impl Drop for Unreturned {
+    fn drop(&mut self) {
+        self.0.get().buffer.close();
+    }
+}

@@ -1,0 +1,134 @@
+//! Calls that are given requests: one record for each request that is started, ended, cancelled or freed.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rankfold_format::{Mode, Op, Shape};
+use rankfold_mpi_api::abi::SUCCESS;
+use rankfold_mpi_api::{Kind, Role};
+
+use super::{Arguments, Call};
+use crate::library::{Library, Status, StatusSpace, out};
+use crate::recorder::Buffer;
+
+/// Stands for the null request, whose value differs between libraries.
+const NULL: u64 = 0;
+/// A test is over in a moment, so a dead job's report needs few of its requests.
+const SHOWN_OF_A_TEST: usize = 8;
+
+/// Until a program cancels something, no status needs a look.
+static HAS_CANCELLED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Default)]
+pub struct Requests {
+    /// As they were on entry: completion overwrites them.
+    handles: Vec<u64>,
+    /// For the statuses that the program ignores.
+    statuses: Vec<StatusSpace>,
+    count: usize,
+}
+
+#[inline(always)]
+fn at_least<T: Clone + Default>(items: &mut Vec<T>, count: usize) -> &mut [T] {
+    #[cold]
+    fn grow<T: Clone + Default>(items: &mut Vec<T>, count: usize) {
+        items.try_reserve(count - items.len()).expect("memory for a call's requests");
+        items.resize(count, T::default());
+    }
+    if items.len() < count {
+        grow(items, count);
+    }
+    &mut items[..count]
+}
+
+#[inline(always)]
+fn handle_now(library: &Library, arguments: &Arguments, index: usize) -> u64 {
+    let handle = arguments.handle_at(library, Role::Requests, index);
+    handle.filter(|&handle| handle != library.handles.request_null).map_or(NULL, |handle| handle as u64)
+}
+
+impl Requests {
+    #[inline(always)]
+    pub fn remember(&mut self, library: &Library, arguments: &mut Arguments, buffer: &mut Buffer) {
+        let row = arguments.row;
+        self.count = arguments.int(Role::RequestCount).unwrap_or(1).max(0) as usize;
+        let handles = at_least(&mut self.handles, self.count);
+        for (index, handle) in handles.iter_mut().enumerate() {
+            *handle = handle_now(library, arguments, index);
+        }
+        match row.kind {
+            Kind::Complete if row.has(Role::Flag) => buffer.set_awaited(handles, SHOWN_OF_A_TEST),
+            Kind::Complete => buffer.set_awaited(handles, usize::MAX),
+            Kind::Cancel => HAS_CANCELLED.store(true, Ordering::Relaxed),
+            _ => {}
+        }
+        if arguments.word(Role::Statuses) == Some(library.abi.status_ignore) {
+            arguments.replace(Role::Statuses, out(at_least(&mut self.statuses, self.count)));
+        }
+    }
+}
+
+impl Call {
+    /// `class` is that of the call's error, if any.
+    #[inline(always)]
+    pub(super) fn end_with_requests(&mut self, requests: &Requests, class: i32) {
+        let (library, arguments) = (self.library, self.arguments);
+        let (abi, row, handles) = (&library.abi, arguments.row, &requests.handles[..requests.count]);
+        // Only these errors say which requests completed.
+        let is_told = class == SUCCESS
+            || (row.kind == Kind::Complete && (class == abi.err_truncate || class == abi.err_in_status));
+        if class == SUCCESS && self.found_nothing() {
+            return self.commit_poll();
+        }
+
+        let listed = match arguments.int_at(Role::DoneCount, 0) {
+            Some(done) if is_told => (done.max(0) as usize).min(handles.len()),
+            _ if is_told && row.has(Role::Index) => 1,
+            _ => handles.len(),
+        };
+        let mut last = None;
+        for position in 0..listed {
+            let told = if is_told { arguments.int_at(Role::Index, 0).or(arguments.int_at(Role::Indices, position)) } else { None };
+            let index = told.map_or(position, |index| index as usize);
+            let mut shape = self.intent.shape;
+            shape.handle = handles.get(index).copied().unwrap_or(NULL);
+            if shape.handle == NULL {
+                continue;
+            }
+            if !is_told {
+                if row.kind != Kind::Complete || handle_now(library, &arguments, index) != NULL {
+                    continue;
+                }
+                shape = shape.doing(Op::Aborted, Mode::Blocking);
+            } else if let Some(statuses) = arguments.pointer(Role::Status).or(arguments.pointer(Role::Statuses)) {
+                // SAFETY: the call has one status for each request that it lists.
+                let Some(ended) = completion(library, shape, unsafe { Status::at(library, statuses, position) }, class) else {
+                    continue;
+                };
+                shape = ended;
+            } else if row.kind == Kind::Start {
+                // Open MPI swaps a buffered send's request if the last message has not left yet.
+                shape.bytes = Some(handle_now(library, &arguments, index)).filter(|&now| now != shape.handle).unwrap_or(0);
+            }
+            if let Some(earlier) = last.replace(shape) {
+                self.thread.get().buffer.push_part(earlier);
+            }
+        }
+        self.commit(last.unwrap_or(self.blank));
+    }
+}
+
+/// `None` for a request that is still pending after another failed.
+#[inline(always)]
+fn completion(library: &Library, mut shape: Shape, status: Status, call_class: i32) -> Option<Shape> {
+    let abi = &library.abi;
+    let mut has_failed = false;
+    if call_class == abi.err_in_status && status.error() != SUCCESS {
+        let class = library.error_class(status.error());
+        has_failed = Some(class).filter(|&class| class != abi.err_pending)? != abi.err_truncate;
+    }
+    if has_failed || (HAS_CANCELLED.load(Ordering::Relaxed) && status.is_cancelled()) {
+        return Some(shape.doing(Op::Aborted, Mode::Blocking));
+    }
+    (shape.peer, shape.tag, shape.received) = (status.source(), status.tag(), status.bytes());
+    Some(shape)
+}

@@ -1,0 +1,81 @@
+//! Marks a thread as being inside a call, so that the calls beneath it are not taken for the program's.
+
+use std::cell::Cell;
+
+use crate::arch;
+use crate::recorder::Thread;
+
+/// Above every stack.
+const OWN_WORK: usize = usize::MAX;
+
+#[derive(Clone, Copy, Default)]
+struct Inside {
+    /// Zero outside any call.
+    stack_pointer: usize,
+    witness: usize,
+    /// The call is `MPI_Finalize`, beneath which the program's callbacks are recorded.
+    admits_callbacks: bool,
+}
+
+/// What each thread has from its birth. All zeros is a thread outside any call, and yet to record.
+pub struct Local {
+    inside: Cell<Inside>,
+    pub thread: Cell<*mut Thread>,
+}
+
+const _: () = assert!(size_of::<Local>() <= arch::THREAD_LOCAL_BYTES);
+
+impl Local {
+    #[inline(always)]
+    pub fn get() -> &'static Self {
+        // SAFETY: the block is large enough and starts as zeros. `Local` cannot be sent to another thread.
+        unsafe { &*arch::thread_local().cast() }
+    }
+
+    /// Whether a call made at `stack_pointer` is beneath another. An error handler may have left the
+    /// other by `longjmp`, so its frame must still be there.
+    #[inline(always)]
+    pub fn is_nested(&self, stack_pointer: usize) -> bool {
+        let outer = self.inside.get();
+        // SAFETY: read only if it is further up this stack.
+        let is_intact = || unsafe { arch::witness(outer.stack_pointer) } == outer.witness;
+        stack_pointer < outer.stack_pointer && (outer.stack_pointer == OWN_WORK || is_intact())
+    }
+
+    pub fn admits_callbacks(&self) -> bool {
+        self.inside.get().admits_callbacks
+    }
+
+    pub fn admit_callbacks(&self, admits_callbacks: bool) {
+        self.inside.set(Inside { admits_callbacks, ..self.inside.get() });
+    }
+
+    /// Guards work of our own, which is to end before this thread next runs the program's code.
+    pub fn enter_own_work(&'static self) -> Guard {
+        let inside = Inside { stack_pointer: OWN_WORK, ..Inside::default() };
+        Guard { local: self, outer: self.inside.replace(inside) }
+    }
+
+    /// # Safety
+    /// `stack_pointer` is that of a call in progress on this thread.
+    #[inline(always)]
+    pub unsafe fn enter(&'static self, stack_pointer: usize, is_nested: bool) -> Guard {
+        // SAFETY: by the contract.
+        let inside = Inside { stack_pointer, witness: unsafe { arch::witness(stack_pointer) }, admits_callbacks: false };
+        let outer = self.inside.replace(inside);
+        Guard { local: self, outer: if is_nested { outer } else { Inside::default() } }
+    }
+}
+
+/// Leaves the call when dropped, as it also is when an error handler throws.
+pub struct Guard {
+    local: &'static Local,
+    outer: Inside,
+}
+
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.local.inside.set(self.outer);
+    }
+}

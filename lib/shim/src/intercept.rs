@@ -1,0 +1,85 @@
+//! The way of every wrapped call: passed on as it is, or passed on and recorded.
+
+use std::sync::atomic::Ordering;
+
+use rankfold_mpi_api::{Kind, ROWS, Row};
+
+use crate::arch::Caller;
+use crate::call::{Arguments, Call};
+use crate::exports::{ANY_FUNCTION, Export};
+use crate::fault::shielded;
+use crate::guard::Local;
+use crate::library::StatusSpace;
+use crate::site::{self, Origin};
+use crate::{job, library, objects};
+
+/// Where a stub ends up. With a constant `FUNCTION`, all that follows is compiled for that one row.
+///
+/// # Safety
+/// The registers and the caller's stack hold the arguments of `export`'s function.
+#[inline(always)]
+pub unsafe fn enter<const FUNCTION: u16>(export: *const Export, registers: &[usize], caller: Caller) -> i32 {
+    // SAFETY: stubs point into a static.
+    let export = unsafe { &*export };
+    let row: &'static Row = if FUNCTION == ANY_FUNCTION { export.row() } else { &ROWS[usize::from(FUNCTION)] };
+    // SAFETY: by the contract.
+    let arguments = unsafe { Arguments::gather(row, export.is_large, registers, caller.stack_pointer) };
+    let (next, local) = (export.next.load(Ordering::Acquire), Local::get());
+    if next == 0 || local.is_nested(caller.stack_pointer) {
+        return unusual(export, arguments.copied(), caller);
+    }
+    // SAFETY: this is that call.
+    let _guard = unsafe { local.enter(caller.stack_pointer, false) };
+    record(export, next, arguments, caller)
+}
+
+/// The first call of all, one that the library lacks, or one beneath another.
+#[cold]
+#[inline(never)]
+fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
+    let next = match library::link(export) {
+        Ok(next) => next,
+        Err(code) => return code,
+    };
+    let local = Local::get();
+    let is_nested = local.is_nested(caller.stack_pointer);
+    let is_callback = || {
+        local.admits_callbacks()
+            && arguments.row.kind != Kind::Finalize
+            && (!export.is_profiling || site::origin(caller.return_address) == Origin::Binding)
+    };
+    if is_nested && !is_callback() {
+        return pass(next, arguments);
+    }
+    // SAFETY: this is that call.
+    let _guard = unsafe { local.enter(caller.stack_pointer, is_nested) };
+    record(export, next, arguments, caller)
+}
+
+#[inline(always)]
+fn record(export: &Export, next: usize, arguments: Arguments, caller: Caller) -> i32 {
+    let call = shielded(
+        #[inline(always)]
+        || Call::begin(arguments, caller, export.is_profiling),
+    )
+    .flatten();
+    if job::is_turning_point(arguments.row.kind) {
+        return job::turn(next, arguments, call);
+    }
+    let Some(mut call) = call else { return pass(next, arguments.copied()) };
+    let mut spare_status = StatusSpace::default();
+    let code = call.forward(next, &mut spare_status);
+    shielded(
+        #[inline(always)]
+        || call.end(code),
+    );
+    code
+}
+
+/// Even a call that is not recorded may free a handle that comes back as another object.
+#[cold]
+#[inline(never)]
+fn pass(next: usize, arguments: Arguments) -> i32 {
+    shielded(|| objects::release(&arguments));
+    arguments.forward(next)
+}

@@ -1,0 +1,161 @@
+//! The end of a recording: the rank file is completed and, where every rank is traced, the job folds it.
+//!
+//! That happens as `MPI_Finalize` deletes an attribute of ours on `MPI_COMM_SELF`. Set first, it is
+//! deleted last: after the program's own callbacks, and while MPI still works.
+
+use std::cell::Cell;
+use std::io;
+use std::path::Path;
+
+use rankfold_export::{Share, TimelineOptions, fold_to_files};
+use rankfold_format::run::RANKS_DIRECTORY;
+use rankfold_format::{Op, RankPaths};
+use rankfold_mpi_api::abi::SUCCESS;
+use rankfold_profile::text::shell_argument;
+
+use super::process::Stage;
+use super::start::Rank;
+use super::team::Team;
+use super::{RANK, clock_sync, take_rank};
+use crate::call::Call;
+use crate::fault::{Unnoticed, is_planted, shielded};
+use crate::guard::Local;
+use crate::library::{Library, Own, out};
+use crate::recorder::{self, clock};
+use crate::{locked, message};
+
+thread_local! {
+    /// The `MPI_Finalize` that this thread is inside.
+    static FINALIZE: Cell<*mut Option<Call>> = const { Cell::new(std::ptr::null_mut()) };
+}
+
+/// What a rank brings to the last meeting, as bits.
+const DECLINES: u64 = 1;
+const HAS_SESSIONS: u64 = 2;
+
+pub fn arrange(library: &Library) -> io::Result<()> {
+    extern "C" fn decline_copy(_: usize, _: i32, _: usize, _: usize, _: usize, is_copied: &mut i32) -> i32 {
+        *is_copied = 0;
+        SUCCESS
+    }
+    extern "C" fn on_delete() -> i32 {
+        // SAFETY: set only while the call that owns it waits beneath this frame.
+        if let Some(call) = unsafe { FINALIZE.get().as_mut() } {
+            shielded(|| together(call, true));
+        }
+        SUCCESS
+    }
+    let mut key = 0i32;
+    let callbacks = (decline_copy as *const () as usize, on_delete as *const () as usize);
+    // SAFETY: callbacks that suit every ABI, and a predefined communicator. A freed key lives on in use.
+    unsafe {
+        library.call(Own::Comm_create_keyval, &[callbacks.0, callbacks.1, out(&mut key), 0])?;
+        library.call(Own::Comm_set_attr, &[library.handles.comm_self, key as usize, 0])?;
+        library.call(Own::Comm_free_keyval, &[out(&mut key)])
+    }
+}
+
+/// Runs the real `MPI_Finalize`. `call` is taken if it is recorded on the way.
+pub fn around_finalize(call: &mut Option<Call>, is_last: bool, finalize: impl FnOnce() -> i32) -> i32 {
+    if !is_last {
+        // With a session open, a library may put off deleting attributes.
+        shielded(|| together(call, false));
+    }
+    FINALIZE.set(call);
+    let code = finalize();
+    FINALIZE.set(std::ptr::null_mut());
+    code
+}
+
+fn together(call: &mut Option<Call>, is_last: bool) {
+    let (_guard, _unnoticed) = (Local::get().enter_own_work(), Unnoticed::begin());
+    let taken = locked(&RANK).as_mut().and_then(|rank| Some((rank.team.take()?, rank.wants_fold())));
+    let Some((mut team, wants_fold)) = taken else { return };
+    if let Some(call) = call {
+        call.reopen();
+    }
+    let own = if wants_fold { 0 } else { DECLINES } | if is_last { 0 } else { HAS_SESSIONS };
+    let met = team.gather([clock::domain(), own]).and_then(|all| {
+        clock_sync::compare(&team, &all.iter().map(|[domain, _]| *domain).collect::<Vec<_>>())?;
+        Ok(all.iter().fold(0, |all, [_, own]| all | own))
+    });
+    if met.is_ok_and(|all| all == 0) && let Some(rank) = take_rank() {
+        shielded(|| call.take().map(|call| call.end_as(Op::Finalize)));
+        Stage::Over.set();
+        shielded(recorder::finish);
+        fold(&mut team, &rank);
+    }
+    team.disband();
+}
+
+impl Rank {
+    fn wants_fold(&self) -> bool {
+        !self.settings.options.no_fold && self.run.is_some()
+    }
+}
+
+fn fold(team: &mut Team, rank: &Rank) {
+    let Some(run) = &rank.run else { return };
+    let (directory, number) = (run.path(), rank.world.rank);
+    let files = vec![RankPaths {
+        run: run.id,
+        rank: number,
+        ranks: rank.world.ranks,
+        directory: directory.join(RANKS_DIRECTORY).into(),
+        live_threads: recorder::threads(),
+    }];
+    let share = Share { ranks: rank.world.ranks, files, damage: Vec::new() };
+    let is_faulty = is_planted("fold", number);
+    let progress = |_, _| assert!(!is_faulty, "a planted fault");
+    match fold_to_files(team, share, &shown(&directory), &TimelineOptions::default(), &progress) {
+        Ok(None) => {}
+        Ok(Some(folded)) => {
+            rankfold_launch::epilog::forget(&directory);
+            message::print(&folded.closing_lines());
+        }
+        Err(error) if number == 0 => {
+            message::say(&format!("The job could not fold its trace: {error}."));
+            say_next(&directory);
+        }
+        Err(_) => {}
+    }
+}
+
+/// Relative if the program is still where the user started it.
+fn shown(directory: &Path) -> std::path::PathBuf {
+    let start = super::process::settings().map(|settings| Path::new(&settings.directory));
+    let start = start.filter(|start| std::env::current_dir().is_ok_and(|now| now == *start));
+    let relative = start.and_then(|start| directory.strip_prefix(start).ok());
+    relative.filter(|path| !path.as_os_str().is_empty()).unwrap_or(directory).to_owned()
+}
+
+fn say_next(directory: &Path) {
+    message::say(&format!("Next: rankfold-merge {}", shell_argument(&shown(directory))));
+}
+
+/// Completes the rank file of a finalised rank, if the job has not folded it.
+pub fn alone() {
+    let Some(rank) = take_rank() else { return };
+    Stage::Over.set();
+    recorder::finish();
+    part(&rank, match (rank.verdict.all_traced, rank.settings.options.no_fold) {
+        (false, _) => "Some ranks were not traced, or wrote to another directory, so the job did not fold its trace.",
+        (true, true) => "The run is recorded.",
+        (true, false) => "The run is recorded. A job cannot fold it while MPI sessions are open, or if a rank declines.",
+    });
+}
+
+/// For a process that exits with MPI still initialised.
+pub fn unfinished() {
+    let Some(rank) = RANK.try_lock().ok().and_then(|mut rank| rank.take()) else { return };
+    recorder::leave_unfinished();
+    part(&rank, "The program ended without MPI_Finalize. Its calls are recorded.");
+}
+
+fn part(rank: &Rank, explanation: &str) {
+    if let Some(run) = rank.run.as_ref().filter(|_| rank.verdict.is_spokesman) {
+        run.close_entry();
+        message::say(explanation);
+        say_next(&run.path());
+    }
+}

@@ -1,0 +1,116 @@
+//! What happens as `MPI_Init` returns: the rank gets its file, and meets the others if all are traced.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rankfold_format::{FileHeader, MAX_RANKS, Process};
+use rankfold_launch::agreement::{self, Verdict};
+use rankfold_launch::{Job, RunDirectory, Settings};
+
+use super::process::{self, Stage};
+use super::team::Team;
+use super::{RANK, clock_sync, conclude};
+use crate::fault::{Unnoticed, shielded};
+use crate::library::Library;
+use crate::objects::{World, comms};
+use crate::recorder::{self, clock};
+use crate::{locked, message};
+
+pub struct Rank {
+    pub world: World,
+    pub settings: &'static Settings,
+    /// `None` if it could not be joined.
+    pub run: Option<Arc<RunDirectory>>,
+    pub verdict: Verdict,
+    pub team: Option<Team>,
+}
+
+/// Follows each successful initialisation, of the world model or of `session`. True for the first.
+pub fn initialised(library: &'static Library, session: Option<usize>) -> bool {
+    let _unnoticed = Unnoticed::begin();
+    let mut rank = locked(&RANK);
+    let is_first = Stage::get() == Stage::BeforeMpi;
+    if is_first {
+        Stage::Running.set();
+        *rank = join(library, session);
+    } else if let Some(rank) = &*rank {
+        if session.is_none() {
+            comms::register_predefined(library, rank.world);
+        }
+    } else if Stage::get() == Stage::Over && rankfold_launch::is_first_process() {
+        message::say("A session began after MPI_Finalize, where the trace ends. Its calls are not recorded.");
+    }
+    if let Some(rank) = rank.as_mut().filter(|rank| session.is_none() && rank.verdict.all_traced) {
+        rank.team = meet(library, rank).ok();
+    }
+    is_first
+}
+
+fn join(library: &'static Library, session: Option<usize>) -> Option<Rank> {
+    let Some((settings, world)) = process::settings().zip(World::find(library, session).ok()) else {
+        recorder::turn_off();
+        return None;
+    };
+    let is_spawned = session.is_none() && shielded(|| comms::register_predefined(library, world)) == Some(true);
+    let job = Job::new(world.rank, world.ranks, process::pass_on_nesting() || is_spawned);
+    let run = match shielded(|| attach(library, settings, &job)) {
+        Some(Ok(run)) => Some(run),
+        failure => {
+            recorder::turn_off();
+            if let Some(Err(error)) = failure.filter(|_| world.rank == 0) {
+                message::say(&format!(
+                    "Cannot record into {error}. The program runs untraced; give another directory with -o."
+                ));
+            }
+            None
+        }
+    };
+    let is_promised = settings.options.all_traced;
+    let verdict = match run.as_ref().filter(|_| !is_promised).and_then(|run| run.ranks().ok()) {
+        Some(directory) => agreement::agree(&directory, world.ranks),
+        None => Verdict { all_traced: is_promised, is_spokesman: world.rank == 0 },
+    };
+    Some(Rank { world, settings, run, verdict, team: None })
+}
+
+/// Once this rank's file exists, others count on the rank. So no later failure is returned from here.
+fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<RunDirectory>> {
+    if job.ranks > MAX_RANKS {
+        return Err(io::Error::other(format!("a run: it can have at most {MAX_RANKS} ranks")));
+    }
+    let (run, file) = RunDirectory::join(settings, job)?;
+    let run = Arc::new(run);
+    shielded(|| {
+        let unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64);
+        let process = Process {
+            epoch_unix_ns: unix_ns - clock::host_ns() as i64,
+            host: clock::host_name(),
+            clock_domain: clock::domain(),
+            pid: std::process::id(),
+            program: job.program.clone(),
+            mpi_library: library.title.clone(),
+            environment: rankfold_launch::kept_environment(),
+        };
+        if let Err(error) = recorder::attach(run.clone(), file, FileHeader::new(run.id, job.rank, job.ranks), process) {
+            recorder::turn_off();
+            if job.rank == 0 {
+                message::say(&format!("Cannot write in {}: {error}. The program runs untraced.", run.path().display()));
+            }
+        }
+    });
+    Ok(run)
+}
+
+fn meet(library: &'static Library, rank: &Rank) -> io::Result<Team> {
+    let team = Team::form(library, rank.world)?;
+    let domains = team.gather(clock::domain())?;
+    // Every rank has now joined its run and read the verdict.
+    if let Some(run) = rank.run.as_ref().filter(|_| rank.verdict.is_spokesman || rank.settings.options.all_traced) {
+        run.close_entry();
+        let _ = run.ranks().map(|directory| agreement::clear(&directory));
+    }
+    clock_sync::compare(&team, &domains)?;
+    conclude::arrange(library)?;
+    Ok(team)
+}

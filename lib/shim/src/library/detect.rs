@@ -1,0 +1,137 @@
+//! Finds the MPI library at the program's first call, and the definitions that our exports hide.
+
+use std::ffi::{CStr, CString, c_void};
+use std::sync::Once;
+use std::sync::atomic::Ordering;
+
+use rankfold_mpi_api::abi::{self, Abi, Handle, MAX_LIBRARY_VERSION_BYTES, SUCCESS};
+use rustc_hash::FxHashSet;
+
+use super::{LIBRARY, Library, OWN_NAMES, call_with_words, hide, out};
+use crate::exports::{EXPORTS, Export};
+use crate::fault::shielded;
+use crate::{job, modules};
+
+/// Every MPI has this, and no tool wraps it.
+const LANDMARK: &CStr = c"PMPI_Get_library_version";
+
+/// Where the loader looks for a name.
+#[derive(Clone, Copy)]
+struct Scope(*mut c_void);
+
+impl Scope {
+    const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
+    const AFTER_US: Self = Self(libc::RTLD_NEXT);
+
+    /// A loaded module and those it needs. They now stay loaded.
+    fn of(module: &CStr) -> Option<Self> {
+        // SAFETY: this loads nothing, so runs nothing.
+        let handle = unsafe { libc::dlopen(module.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        (!module.is_empty() && !handle.is_null()).then_some(Self(handle))
+    }
+
+    fn find(self, name: &CStr) -> Option<usize> {
+        // SAFETY: a valid handle and name. `dlerror` clears the failure that the program might see.
+        unsafe {
+            let address = libc::dlsym(self.0, name.as_ptr()) as usize;
+            libc::dlerror();
+            (address != 0).then_some(address)
+        }
+    }
+
+    /// Python loads MPI outside the global scope, so each module is tried in turn.
+    fn providing(name: &CStr) -> Option<Self> {
+        if Self::AFTER_US.find(name).is_some() {
+            return Some(Self::AFTER_US);
+        }
+        let mut others = Vec::new();
+        modules::for_each(|module| others.extend(module.segment_at(EXPORTS.as_ptr() as usize).is_none().then_some(module.name)));
+        others.iter().filter_map(|module| Self::of(module)).find(|scope| {
+            let provides = scope.find(name).is_some();
+            if !provides {
+                // SAFETY: gives back the reference that was just taken.
+                unsafe { libc::dlclose(scope.0) };
+            }
+            provides
+        })
+    }
+}
+
+/// The definition that `export` hides, or else the error code for a call that cannot be made.
+pub fn link(export: &Export) -> Result<usize, i32> {
+    static LINKED: Once = Once::new();
+    let next = || Some(export.next.load(Ordering::Acquire)).filter(|&next| next != 0);
+    if next().is_none() {
+        shielded(|| {
+            let scope = Scope::providing(&CString::new(export.name()?).ok()?);
+            let scope = scope.or_else(|| Scope::providing(LANDMARK))?;
+            LINKED.call_once(|| link_all(scope));
+            Some(())
+        });
+    }
+    next().ok_or_else(|| Library::get().map_or(abi::STANDARD.err_other, |library| library.abi.err_other))
+}
+
+fn link_all(scope: Scope) {
+    let (mut absent, mut found) = (FxHashSet::default(), Vec::new());
+    for export in &EXPORTS {
+        let Some(name) = export.name().and_then(|name| CString::new(name).ok()) else { continue };
+        // Another tool that was preloaded comes before the library.
+        match Scope::AFTER_US.find(&name).or_else(|| scope.find(&name)) {
+            Some(next) => found.push((export, next)),
+            None => drop(absent.insert(name)),
+        }
+    }
+    shielded(|| match identify(scope) {
+        Ok(library) => drop(LIBRARY.set(library)),
+        Err(title) => job::refuse_library(&title),
+    });
+    // Only now, so that a thread that finds its function linked also finds the library identified.
+    found.iter().for_each(|(export, next)| export.next.store(*next, Ordering::Release));
+    hide::hide(&absent);
+}
+
+/// Fails with the library's own account of itself.
+fn identify(outer: Scope) -> Result<Library, String> {
+    let landmark = outer.find(LANDMARK).ok_or("it has no profiling interface")?;
+    let scope = modules::containing(landmark).and_then(|module| Scope::of(&module.name)).unwrap_or(outer);
+    let mut version = vec![0u8; MAX_LIBRARY_VERSION_BYTES + 1];
+    // SAFETY: no ABI allows longer text, and this may be called before `MPI_Init`.
+    unsafe { call_with_words(landmark, &[out(&mut version[..]), out(&mut 0i32)]) };
+    let version = CStr::from_bytes_until_nul(&version).unwrap_or_default().to_string_lossy();
+    let first_line = version.lines().next().unwrap_or_default();
+    let title = first_line.split(", package").take(1).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+
+    let find_handle = |handle| match handle {
+        Handle::Value(value) => Some(value),
+        // An executable may hold the one copy of a variable that counts.
+        Handle::AddressOf(name) => scope.find(name).map(|own| Scope::GLOBAL.find(name).unwrap_or(own)),
+    };
+    let abi: Abi = if has_standard_abi(scope) {
+        abi::STANDARD
+    } else if abi::MPICH_FAMILY.iter().any(|name| version.contains(name)) {
+        abi::MPICH
+    } else {
+        abi::OPEN_MPI
+    };
+    let find_own = |names: &&[&str]| {
+        names.iter().find_map(|name| scope.find(&CString::new(format!("PMPI_{name}")).ok()?)).unwrap_or(0)
+    };
+    Ok(Library {
+        handles: abi.handles.try_map(find_handle).ok_or_else(|| title.clone())?,
+        handle_mask: usize::MAX >> (usize::BITS as usize - 8 * abi.handle_bytes),
+        abi,
+        title,
+        some_address: landmark,
+        own: OWN_NAMES.iter().map(find_own).collect(),
+    })
+}
+
+/// MPICH has this function whichever ABI it was built for, and answers -1 for its own.
+fn has_standard_abi(scope: Scope) -> bool {
+    scope.find(c"PMPI_Abi_get_version").is_some_and(|function| {
+        let (mut major, mut minor) = (0i32, 0i32);
+        // SAFETY: it writes two ints, and may be called before `MPI_Init`.
+        unsafe { call_with_words(function, &[out(&mut major), out(&mut minor)]) == SUCCESS && major == 1 }
+    })
+}

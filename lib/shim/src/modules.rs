@@ -1,0 +1,170 @@
+//! The executable and the shared libraries that are loaded, as the dynamic loader describes them.
+
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use libc::{Elf64_Phdr, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE, dl_phdr_info};
+use object::NativeEndian;
+use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
+use object::read::elf::NoteIterator;
+use rankfold_format::{Definition, Module};
+
+use crate::{locked, recorder};
+
+/// Its memory may be read only while it stays loaded.
+#[derive(Clone)]
+pub struct Loaded {
+    /// Empty for the executable.
+    pub name: CString,
+    pub bias: usize,
+    pub headers: Vec<Elf64_Phdr>,
+}
+
+/// Shows `visit` each module, none of which can be unloaded meanwhile, until it answers.
+pub fn find_map<T, F: FnMut(Loaded) -> Option<T>>(visit: F) -> Option<T> {
+    unsafe extern "C" fn step<T, F: FnMut(Loaded) -> Option<T>>(
+        info: *mut dl_phdr_info,
+        _: usize,
+        state: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes a module, and hands back the state that is given below.
+        unsafe {
+            let (info, (visit, answer)) = (&*info, &mut *state.cast::<(F, Option<T>)>());
+            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()).to_vec();
+            let loaded = Loaded { name: CStr::from_ptr(info.dlpi_name).into(), bias: info.dlpi_addr as usize, headers };
+            // A panic cannot pass through the loader.
+            *answer = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| visit(loaded))).ok().flatten();
+            answer.is_some().into()
+        }
+    }
+    let mut state = (visit, None);
+    // SAFETY: `step` knows the type of the state.
+    unsafe { libc::dl_iterate_phdr(Some(step::<T, F>), (&raw mut state).cast()) };
+    state.1
+}
+
+pub fn for_each(mut visit: impl FnMut(Loaded)) {
+    find_map(|module| {
+        visit(module);
+        None::<()>
+    });
+}
+
+pub fn containing(address: usize) -> Option<Loaded> {
+    find_map(|module| module.segment_at(address).is_some().then_some(module))
+}
+
+impl Loaded {
+    pub fn addresses(&self, header: &Elf64_Phdr) -> Range<usize> {
+        let start = self.bias.wrapping_add(header.p_vaddr as usize);
+        start..start + header.p_memsz as usize
+    }
+
+    pub fn headers_of(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
+        self.headers.iter().filter(move |header| header.p_type == kind)
+    }
+
+    pub fn segment_at(&self, address: usize) -> Option<&Elf64_Phdr> {
+        self.headers_of(PT_LOAD).find(|header| self.addresses(header).contains(&address))
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        let segments = self.headers_of(PT_LOAD).map(|header| self.addresses(header));
+        segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+    }
+
+    pub fn is_named(&self, prefixes: &[&str]) -> bool {
+        let file = self.name.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        prefixes.iter().any(|prefix| file.starts_with(prefix.as_bytes()))
+    }
+
+    /// From `address` to the end of its segment.
+    fn bytes_from(&self, address: usize) -> Option<&'static [u8]> {
+        let end = self.addresses(self.segment_at(address)?).end;
+        // SAFETY: the loader mapped this, and those who keep the slice read it only for this module's frames.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, end - address) })
+    }
+
+    fn build_id(&self) -> Option<Vec<u8>> {
+        self.headers_of(PT_NOTE).find_map(|header| {
+            let bytes = self.bytes_from(self.addresses(header).start)?.get(..header.p_memsz as usize)?;
+            let notes = NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, header.p_align, bytes).ok()?;
+            let mut notes = notes.map_while(Result::ok);
+            let note = notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(NativeEndian) == NT_GNU_BUILD_ID);
+            Some(note?.desc().to_vec())
+        })
+    }
+
+    /// The module as an unwinder needs it. `None` if it has no unwind tables.
+    pub fn unwind_tables(&self) -> Option<framehop::Module<&'static [u8]>> {
+        /// How every linker stores the index's pointer to the tables: 32 bits, from the pointer itself.
+        const RELATIVE_I32: u8 = 0x1b;
+        let index_at = self.addresses(self.headers_of(PT_GNU_EH_FRAME).next()?);
+        let index = self.bytes_from(index_at.start)?.get(..index_at.len())?;
+        let &[_, RELATIVE_I32, _, _, a, b, c, d, ..] = index else { return None };
+        let tables_at = (index_at.start + 4).wrapping_add_signed(i32::from_ne_bytes([a, b, c, d]) as isize);
+        let tables = self.bytes_from(tables_at)?;
+        let in_file = |at: usize, bytes: &[u8]| (at - self.bias) as u64..(at - self.bias + bytes.len()) as u64;
+        let sections = framehop::ExplicitModuleSectionInfo {
+            eh_frame_hdr_svma: Some(in_file(index_at.start, index)),
+            eh_frame_hdr: Some(index),
+            eh_frame_svma: Some(in_file(tables_at, tables)),
+            eh_frame: Some(tables),
+            ..Default::default()
+        };
+        let range = self.range();
+        Some(framehop::Module::new(String::new(), range.start as u64..range.end as u64, self.bias as u64, sections))
+    }
+
+    /// The loader's name may be relative to a directory that the program has left; the kernel's is not.
+    fn path(&self) -> PathBuf {
+        let name = Path::new(OsStr::from_bytes(self.name.to_bytes()));
+        let mapped = || {
+            let maps = std::fs::read("/proc/self/maps").ok()?;
+            let start = format!("{:08x}-", self.range().start / rustix::param::page_size() * rustix::param::page_size());
+            let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
+            Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
+        };
+        if name.is_absolute() { name.to_owned() } else { mapped().unwrap_or_else(|| name.to_owned()) }
+    }
+
+    /// Puts this module in the rank file, unless it is there.
+    pub fn define(&self) {
+        let mut defined = locked(&DEFINED);
+        let range = self.range();
+        if defined.iter().any(|(known, name)| *known == range && *name == self.name) {
+            return;
+        }
+        defined.push((range.clone(), self.name.clone()));
+        let path = self.path();
+        let modified = std::fs::metadata(&path).and_then(|file| file.modified());
+        let since_1970 = modified.ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        recorder::define(&Definition::Module(Module {
+            start: range.start as u64,
+            end: range.end as u64,
+            bias: self.bias as u64,
+            path: path.to_string_lossy().into_owned(),
+            build_id: self.build_id().unwrap_or_default(),
+            modified_ns: since_1970.map_or(0, |time| time.as_nanos() as u64),
+        }));
+    }
+}
+
+static DEFINED: Mutex<Vec<(Range<usize>, CString)>> = Mutex::new(Vec::new());
+
+/// Defines the modules that have taken the place of defined ones, so that their calls are not
+/// put down to lines of the modules that were unloaded.
+pub fn define_successors() {
+    let taken: Vec<_> = locked(&DEFINED).iter().map(|(range, _)| range.clone()).collect();
+    let mut successors = Vec::new();
+    for_each(|module| {
+        let range = module.range();
+        if taken.iter().any(|taken| taken.start < range.end && range.start < taken.end) {
+            successors.push(module);
+        }
+    });
+    successors.iter().for_each(Loaded::define);
+}

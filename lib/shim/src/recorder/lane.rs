@@ -1,0 +1,115 @@
+//! The memory behind one thread's buffer: a mapped live file, or plain memory that is copied to one.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytemuck::Zeroable;
+use memmap2::{MmapOptions, MmapRaw};
+use rankfold_format::run::live_file_name;
+use rankfold_format::{FileHeader, LiveHeader, LiveImage, LiveState};
+use rankfold_launch::Directory;
+use rustix::fs::FallocateFlags;
+
+use super::buffer::Image;
+use super::clock;
+
+/// Btrfs and ZFS need new space to overwrite old, so on a full disk a store could raise `SIGBUS`.
+const COPY_ON_WRITE_SYSTEMS: [u32; 2] = [0x9123_683e, 0x2fc1_2fc1];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Backing {
+    /// Until its thread's next event after the rank has a file.
+    MemoryForNow,
+    MemoryForGood,
+    File,
+}
+
+pub struct Lane {
+    pub number: u16,
+    memory: MmapRaw,
+    backing: Backing,
+}
+
+impl Lane {
+    pub fn new(number: u16, sequence: u32) -> io::Result<Self> {
+        let memory = MmapOptions::new().len(size_of::<LiveImage>()).map_anon()?.into();
+        let lane = Self { number, memory, backing: Backing::MemoryForNow };
+        // SAFETY: no other thread knows of it yet.
+        unsafe { (*lane.image().header()).scale = clock::scale_from_origin() };
+        lane.image().set_state(LiveState::empty(sequence, false));
+        Ok(lane)
+    }
+
+    pub fn image(&self) -> Image {
+        // SAFETY: a mapping of the right size, which is dropped only by its thread.
+        unsafe { Image::at(self.memory.as_mut_ptr()) }
+    }
+
+    fn name(&self, file: &FileHeader) -> String {
+        live_file_name(file.rank, self.number.into())
+    }
+
+    /// Only the lane's own thread may call this, and must then take the new image.
+    pub fn move_to_file(&mut self, directory: &Directory, file: &FileHeader) -> io::Result<()> {
+        self.backing = Backing::MemoryForGood;
+        self.show_life();
+        let mapped = directory.replace(&self.name(file), |live| {
+            if COPY_ON_WRITE_SYSTEMS.contains(&(rustix::fs::fstatfs(&*live)?.f_type as u32))
+                || crate::fault::is_planted("mmap", file.rank)
+            {
+                return Err(io::ErrorKind::Unsupported.into());
+            }
+            // A store into a hole would raise `SIGBUS` on a full disk, so every block is taken now.
+            match rustix::fs::fallocate(&*live, FallocateFlags::empty(), 0, self.memory.len() as u64) {
+                Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => {}
+                Err(error) => return Err(error.into()),
+            }
+            self.write_image(live, file, false)?;
+            io::copy(&mut io::Read::take(io::repeat(0), self.memory.len() as u64 - io::Seek::stream_position(live)?), live)?;
+            MmapOptions::new().populate().map_raw(&*live)
+        });
+        match mapped {
+            Ok(memory) => (self.memory, self.backing) = (memory, Backing::File),
+            Err(_) => self.copy_to_file(directory, file, false)?,
+        }
+        Ok(())
+    }
+
+    /// Lets a reader tell how long the open call has lasted.
+    pub fn show_life(&self) {
+        let header = self.image().header();
+        // SAFETY: aligned words, which are written only here, under the lock of the output.
+        unsafe {
+            AtomicU64::from_ptr(&raw mut (*header).scale.rate).store(clock::scale_from_origin().rate, Ordering::Relaxed);
+            AtomicU64::from_ptr(&raw mut (*header).alive_ns).store(clock::host_ns(), Ordering::Relaxed);
+        }
+    }
+
+    pub fn is_in_file(&self) -> bool {
+        self.backing == Backing::File
+    }
+
+    /// `is_last` if no record can follow this copy.
+    pub fn copy_to_file(&self, directory: &Directory, file: &FileHeader, is_last: bool) -> io::Result<()> {
+        let may_fall_behind = self.backing == Backing::MemoryForGood && !is_last;
+        directory.replace(&self.name(file), |live| self.write_image(live, file, may_fall_behind))
+    }
+
+    fn write_image(&self, live: &mut File, file: &FileHeader, is_copy: bool) -> io::Result<()> {
+        let image = self.image();
+        let state = image.state();
+        let mut header = Box::new(LiveHeader::zeroed());
+        // SAFETY: plain bytes. If the thread moved on meanwhile, its open call is dropped below.
+        unsafe { std::ptr::copy_nonoverlapping(image.header(), &raw mut *header, 1) };
+        header.state = if image.state() == state { state } else { state.closed() };
+        (header.file, header.is_copy) = (*file, is_copy.into());
+        live.write_all(bytemuck::bytes_of(&*header))?;
+        live.write_all(bytemuck::cast_slice(image.records(state)))
+    }
+
+    /// The mapping stays valid, for a thread that is still within a call.
+    pub fn remove_file(&self, directory: &Directory, file: &FileHeader) {
+        let _ = directory.remove(&self.name(file));
+    }
+}

@@ -1,0 +1,132 @@
+//! Finds the place in the program that made a call, looking through Fortran and C++ layers.
+
+use std::ops::Range;
+
+use framehop::{CacheNative, FrameAddress, Unwinder, UnwinderNative};
+use rankfold_mpi_api::abi::{BINDING_LIBRARIES, PLUGIN_LIBRARIES};
+
+use crate::arch::{self, Caller};
+use crate::library::Library;
+use crate::modules::{self, Loaded};
+
+const PAGE_SHIFT: u32 = 12;
+const PAGES: usize = 256;
+/// No binding is deeper than this, in frames or in bytes of stack.
+const BINDING_FRAMES: usize = 8;
+const BINDING_STACK: usize = 1 << 20;
+const UNKNOWN: u64 = 0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Program,
+    Binding,
+    Mpi,
+}
+
+fn origin_of(module: &Loaded) -> Origin {
+    let is_core = Library::get().is_some_and(|library| module.range().contains(&library.some_address));
+    // Where MPI is linked into the executable, the two cannot be told apart.
+    if (is_core && !module.name.is_empty()) || module.is_named(PLUGIN_LIBRARIES) {
+        Origin::Mpi
+    } else if module.is_named(BINDING_LIBRARIES) {
+        Origin::Binding
+    } else {
+        Origin::Program
+    }
+}
+
+pub fn origin(address: usize) -> Origin {
+    modules::containing(address).map_or(Origin::Program, |module| origin_of(&module))
+}
+
+/// What one thread has learnt about return addresses.
+pub struct Sites {
+    /// Numbers of pages that hold the program's code, each at its number modulo the length.
+    program_pages: [usize; PAGES],
+    known: Vec<(Range<usize>, Origin)>,
+    unwinding: Option<(UnwinderNative<&'static [u8]>, CacheNative)>,
+}
+
+impl Sites {
+    pub fn new() -> Self {
+        Self { program_pages: [0; PAGES], known: Vec::new(), unwinding: None }
+    }
+
+    /// The return address in the program, or `None` for a call that MPI makes to itself.
+    #[inline(always)]
+    pub fn find(&mut self, caller: Caller, is_profiling_name: bool) -> Option<u64> {
+        if self.is_known_program(caller.return_address) {
+            return Some(caller.return_address as u64);
+        }
+        self.search(caller.return_address, caller.stack_pointer, caller.frame_pointer, is_profiling_name)
+    }
+
+    #[inline(always)]
+    fn is_known_program(&self, address: usize) -> bool {
+        self.program_pages[(address >> PAGE_SHIFT) % PAGES] == address >> PAGE_SHIFT
+    }
+
+    #[inline(never)]
+    fn search(
+        &mut self,
+        return_address: usize,
+        stack_pointer: usize,
+        frame_pointer: usize,
+        is_profiling_name: bool,
+    ) -> Option<u64> {
+        match self.origin(return_address) {
+            Origin::Program => Some(return_address as u64),
+            Origin::Binding => {
+                Some(self.leave_binding(Caller { return_address, stack_pointer, frame_pointer }).unwrap_or(UNKNOWN))
+            }
+            // Under its plain name, this is the last call of one of the program's callbacks.
+            Origin::Mpi => (!is_profiling_name).then_some(UNKNOWN),
+        }
+    }
+
+    fn leave_binding(&mut self, caller: Caller) -> Option<u64> {
+        let stack = caller.stack_pointer as u64..(caller.stack_pointer + BINDING_STACK) as u64;
+        // SAFETY: the binding's own unwind tables lead only into its live frames.
+        let mut read = |at| if stack.contains(&at) { Ok(unsafe { (at as *const u64).read() }) } else { Err(()) };
+        let mut registers = arch::unwind_registers(caller);
+        let mut frame = FrameAddress::from_return_address(caller.return_address as u64)?;
+        for _ in 0..BINDING_FRAMES {
+            let (unwinder, cache) = self.unwinding.as_mut()?;
+            frame = unwinder.unwind_frame(frame, &mut registers, cache, &mut read).ok()??;
+            match self.origin(frame.address() as usize) {
+                Origin::Program => return Some(frame.address()),
+                Origin::Binding => {}
+                Origin::Mpi => break,
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn origin(&mut self, address: usize) -> Origin {
+        let known = self.known.iter().find(|(range, _)| range.contains(&address)).map(|(_, origin)| *origin);
+        let origin = known.unwrap_or_else(|| self.learn(address));
+        if origin == Origin::Program {
+            self.program_pages[(address >> PAGE_SHIFT) % PAGES] = address >> PAGE_SHIFT;
+        }
+        origin
+    }
+
+    #[cold]
+    fn learn(&mut self, address: usize) -> Origin {
+        // Code made at run time lies in no module.
+        let Some(module) = modules::containing(address) else { return Origin::Program };
+        let mut origin = origin_of(&module);
+        if origin == Origin::Binding {
+            match module.unwind_tables() {
+                Some(tables) => self.unwinding.get_or_insert_default().0.add_module(tables),
+                None => origin = Origin::Program,
+            }
+        }
+        if origin == Origin::Program {
+            module.define();
+        }
+        self.known.push((module.range(), origin));
+        origin
+    }
+}
