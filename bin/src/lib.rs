@@ -4,6 +4,7 @@ mod exit;
 mod load;
 mod merge;
 pub mod report;
+pub mod run;
 
 pub use exit::{Outcome, exit_with};
 pub use load::load_profile;

@@ -35,7 +35,8 @@ impl Export {
 
 pub static EXPORTS: [Export; ROWS.len() * FORMS] = {
     let mut exports =
-        [const { Export { next: AtomicUsize::new(0), function: 0, is_profiling: false, is_large: false } }; ROWS.len() * FORMS];
+        [const { Export { next: AtomicUsize::new(0), function: 0, is_profiling: false, is_large: false } };
+            ROWS.len() * FORMS];
     let mut at = 0;
     while at < ROWS.len() * FORMS {
         exports[at].function = (at / FORMS) as u16;
@@ -51,7 +52,9 @@ const fn wrapper_of(position: Position) -> u16 {
     let row = &ROWS[position as usize];
     let is_hot = match row.kind {
         Kind::Message | Kind::Probe | Kind::MatchedReceive | Kind::Complete | Kind::Start => true,
-        Kind::Collective(pattern) => matches!(pattern, Pattern::Barrier | Pattern::Broadcast | Pattern::Allreduce),
+        Kind::Collective(pattern) => {
+            matches!(pattern, Pattern::Barrier | Pattern::Broadcast | Pattern::Allreduce)
+        }
         Kind::Transfer => row.has(Role::Win),
         _ => false,
     };

@@ -17,7 +17,8 @@ pub fn shielded<T>(work: impl FnOnce() -> T) -> Option<T> {
 #[inline(never)]
 fn stop_after(panic: Box<dyn std::any::Any + Send>) {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    let _ = catch_unwind(|| recorder::stop(&format!("Rankfold failed ({})", text.unwrap_or("no reason given"))));
+    let _ =
+        catch_unwind(|| recorder::stop(&format!("Rankfold failed ({})", text.unwrap_or("no reason given"))));
 }
 
 /// Whether `RANKFOLD_TEST_FAULT=POINT` or `POINT:RANK` asks for a fault here. Nothing else lets a test
@@ -68,7 +69,9 @@ impl Drop for Unnoticed {
     fn drop(&mut self) {
         // SAFETY: each call is given valid sets, and may be given null for what it writes.
         unsafe {
-            let ours = signal_set(WRITE_SIGNALS.into_iter().filter(|&signal| libc::sigismember(&self.mask, signal) == 0));
+            let ours = signal_set(
+                WRITE_SIGNALS.into_iter().filter(|&signal| libc::sigismember(&self.mask, signal) == 0),
+            );
             while libc::sigtimedwait(&ours, null_mut(), &zeroed()) > 0 {}
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &ours, null_mut());
             pthread_setcancelstate(self.cancel_state, &mut 0);

@@ -61,7 +61,8 @@ impl Local {
     #[inline(always)]
     pub unsafe fn enter(&'static self, stack_pointer: usize, is_nested: bool) -> Guard {
         // SAFETY: by the contract.
-        let inside = Inside { stack_pointer, witness: unsafe { arch::witness(stack_pointer) }, admits_callbacks: false };
+        let witness = unsafe { arch::witness(stack_pointer) };
+        let inside = Inside { stack_pointer, witness, admits_callbacks: false };
         let outer = self.inside.replace(inside);
         Guard { local: self, outer: if is_nested { outer } else { Inside::default() } }
     }

@@ -21,7 +21,8 @@ use crate::{job, library, objects};
 pub unsafe fn enter<const FUNCTION: u16>(export: *const Export, registers: &[usize], caller: Caller) -> i32 {
     // SAFETY: stubs point into a static.
     let export = unsafe { &*export };
-    let row: &'static Row = if FUNCTION == ANY_FUNCTION { export.row() } else { &ROWS[usize::from(FUNCTION)] };
+    let row: &'static Row =
+        if FUNCTION == ANY_FUNCTION { export.row() } else { &ROWS[usize::from(FUNCTION)] };
     // SAFETY: by the contract.
     let arguments = unsafe { Arguments::gather(row, export.is_large, registers, caller.stack_pointer) };
     let (next, local) = (export.next.load(Ordering::Acquire), Local::get());

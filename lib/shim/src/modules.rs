@@ -34,7 +34,11 @@ pub fn find_map<T, F: FnMut(Loaded) -> Option<T>>(visit: F) -> Option<T> {
         unsafe {
             let (info, (visit, answer)) = (&*info, &mut *state.cast::<(F, Option<T>)>());
             let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()).to_vec();
-            let loaded = Loaded { name: CStr::from_ptr(info.dlpi_name).into(), bias: info.dlpi_addr as usize, headers };
+            let loaded = Loaded {
+                name: CStr::from_ptr(info.dlpi_name).into(),
+                bias: info.dlpi_addr as usize,
+                headers,
+            };
             // A panic cannot pass through the loader.
             *answer = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| visit(loaded))).ok().flatten();
             answer.is_some().into()
@@ -91,9 +95,11 @@ impl Loaded {
     fn build_id(&self) -> Option<Vec<u8>> {
         self.headers_of(PT_NOTE).find_map(|header| {
             let bytes = self.bytes_from(self.addresses(header).start)?.get(..header.p_memsz as usize)?;
-            let notes = NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, header.p_align, bytes).ok()?;
+            let notes =
+                NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, header.p_align, bytes).ok()?;
             let mut notes = notes.map_while(Result::ok);
-            let note = notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(NativeEndian) == NT_GNU_BUILD_ID);
+            let note = notes
+                .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(NativeEndian) == NT_GNU_BUILD_ID);
             Some(note?.desc().to_vec())
         })
     }
@@ -107,7 +113,8 @@ impl Loaded {
         let &[_, RELATIVE_I32, _, _, a, b, c, d, ..] = index else { return None };
         let tables_at = (index_at.start + 4).wrapping_add_signed(i32::from_ne_bytes([a, b, c, d]) as isize);
         let tables = self.bytes_from(tables_at)?;
-        let in_file = |at: usize, bytes: &[u8]| (at - self.bias) as u64..(at - self.bias + bytes.len()) as u64;
+        let in_file =
+            |at: usize, bytes: &[u8]| (at - self.bias) as u64..(at - self.bias + bytes.len()) as u64;
         let sections = framehop::ExplicitModuleSectionInfo {
             eh_frame_hdr_svma: Some(in_file(index_at.start, index)),
             eh_frame_hdr: Some(index),
@@ -116,7 +123,12 @@ impl Loaded {
             ..Default::default()
         };
         let range = self.range();
-        Some(framehop::Module::new(String::new(), range.start as u64..range.end as u64, self.bias as u64, sections))
+        Some(framehop::Module::new(
+            String::new(),
+            range.start as u64..range.end as u64,
+            self.bias as u64,
+            sections,
+        ))
     }
 
     /// The loader's name may be relative to a directory that the program has left; the kernel's is not.
@@ -124,7 +136,10 @@ impl Loaded {
         let name = Path::new(OsStr::from_bytes(self.name.to_bytes()));
         let mapped = || {
             let maps = std::fs::read("/proc/self/maps").ok()?;
-            let start = format!("{:08x}-", self.range().start / rustix::param::page_size() * rustix::param::page_size());
+            let start = format!(
+                "{:08x}-",
+                self.range().start / rustix::param::page_size() * rustix::param::page_size()
+            );
             let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
             Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
         };

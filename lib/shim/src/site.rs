@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use framehop::{CacheNative, FrameAddress, Unwinder, UnwinderNative};
+use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, UnwinderNative};
 use rankfold_mpi_api::abi::{BINDING_LIBRARIES, PLUGIN_LIBRARIES};
 
 use crate::arch::{self, Caller};
@@ -39,12 +39,18 @@ pub fn origin(address: usize) -> Origin {
     modules::containing(address).map_or(Origin::Program, |module| origin_of(&module))
 }
 
+type Unwinding =
+    (UnwinderNative<&'static [u8], MayAllocateDuringUnwind>, CacheNative<MayAllocateDuringUnwind>);
+
 /// What one thread has learnt about return addresses.
 pub struct Sites {
     /// Numbers of pages that hold the program's code, each at its number modulo the length.
     program_pages: [usize; PAGES],
     known: Vec<(Range<usize>, Origin)>,
-    unwinding: Option<(UnwinderNative<&'static [u8]>, CacheNative)>,
+    unwinding: Option<(
+        UnwinderNative<&'static [u8], MayAllocateDuringUnwind>,
+        CacheNative<MayAllocateDuringUnwind>,
+    )>,
 }
 
 impl Sites {
@@ -76,9 +82,10 @@ impl Sites {
     ) -> Option<u64> {
         match self.origin(return_address) {
             Origin::Program => Some(return_address as u64),
-            Origin::Binding => {
-                Some(self.leave_binding(Caller { return_address, stack_pointer, frame_pointer }).unwrap_or(UNKNOWN))
-            }
+            Origin::Binding => Some(
+                self.leave_binding(Caller { return_address, stack_pointer, frame_pointer })
+                    .unwrap_or(UNKNOWN),
+            ),
             // Under its plain name, this is the last call of one of the program's callbacks.
             Origin::Mpi => (!is_profiling_name).then_some(UNKNOWN),
         }
@@ -87,12 +94,14 @@ impl Sites {
     fn leave_binding(&mut self, caller: Caller) -> Option<u64> {
         let stack = caller.stack_pointer as u64..(caller.stack_pointer + BINDING_STACK) as u64;
         // SAFETY: the binding's own unwind tables lead only into its live frames.
-        let mut read = |at| if stack.contains(&at) { Ok(unsafe { (at as *const u64).read() }) } else { Err(()) };
+        let word_at = |at| unsafe { (at as *const u64).read() };
+        let mut read = |at| stack.contains(&at).then(|| word_at(at)).ok_or(());
         let mut registers = arch::unwind_registers(caller);
         let mut frame = FrameAddress::from_return_address(caller.return_address as u64)?;
         for _ in 0..BINDING_FRAMES {
             let (unwinder, cache) = self.unwinding.as_mut()?;
-            frame = unwinder.unwind_frame(frame, &mut registers, cache, &mut read).ok()??;
+            let address = unwinder.unwind_frame(frame, &mut registers, cache, &mut read).ok()??;
+            frame = FrameAddress::from_return_address(address)?;
             match self.origin(frame.address() as usize) {
                 Origin::Program => return Some(frame.address()),
                 Origin::Binding => {}

@@ -19,7 +19,12 @@ impl Arguments {
     /// # Safety
     /// `registers`, and then the words from `stack_pointer` on, are the arguments of a call of `row`.
     #[inline(always)]
-    pub unsafe fn gather(row: &'static Row, is_large: bool, registers: &[usize], stack_pointer: usize) -> Self {
+    pub unsafe fn gather(
+        row: &'static Row,
+        is_large: bool,
+        registers: &[usize],
+        stack_pointer: usize,
+    ) -> Self {
         let mut words = [0; MAX_ARGUMENTS];
         for (at, word) in words.iter_mut().enumerate() {
             *word = match at.checked_sub(registers.len()) {
@@ -66,7 +71,8 @@ impl Arguments {
     /// A negative count is an error, and moves nothing.
     #[inline(always)]
     pub fn count(&self, role: Role) -> Option<u64> {
-        self.word(role).map(|word| if self.has_large_counts { word as i64 } else { (word as i32).into() }.max(0) as u64)
+        self.word(role)
+            .map(|word| if self.has_large_counts { word as i64 } else { (word as i32).into() }.max(0) as u64)
     }
 
     #[inline(always)]
@@ -83,7 +89,8 @@ impl Arguments {
     #[inline(always)]
     pub fn count_at(&self, role: Role, index: usize) -> Option<u64> {
         // SAFETY: see the module.
-        let large = || self.pointer(role).map(|array| unsafe { (array as *const i64).add(index).read_unaligned() });
+        let large =
+            || self.pointer(role).map(|array| unsafe { (array as *const i64).add(index).read_unaligned() });
         let count = if self.has_large_counts { large() } else { self.int_at(role, index).map(i64::from) };
         count.map(|count| count.max(0) as u64)
     }
@@ -117,6 +124,7 @@ impl Arguments {
 
     pub fn text(&self, role: Role) -> Option<String> {
         // SAFETY: see the module.
-        self.pointer(role).map(|text| unsafe { CStr::from_ptr(text as *const _) }.to_string_lossy().into_owned())
+        self.pointer(role)
+            .map(|text| unsafe { CStr::from_ptr(text as *const _) }.to_string_lossy().into_owned())
     }
 }

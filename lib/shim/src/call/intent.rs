@@ -56,7 +56,13 @@ pub fn object(library: &Library, arguments: &Arguments, asking: Asking) -> Optio
 impl Intent {
     /// `blank` has the call's function and site.
     #[inline(always)]
-    pub fn of(library: &Library, arguments: &Arguments, caches: &mut Caches, asking: Asking, blank: Shape) -> Self {
+    pub fn of(
+        library: &Library,
+        arguments: &Arguments,
+        caches: &mut Caches,
+        asking: Asking,
+        blank: Shape,
+    ) -> Self {
         let (row, abi) = (arguments.row, &library.abi);
         let object = object(library, arguments, asking);
         let comm = match object {
@@ -77,7 +83,8 @@ impl Intent {
             Kind::Message | Kind::Probe => {
                 let partitions = arguments.int(Role::Partitions).unwrap_or(1).max(0) as u64;
                 send = send.doing(Op::Send, mode(row));
-                (send.peer, send.tag) = (peer(arguments.int(Role::Dest), None), arguments.int(Role::Tag).unwrap_or(0));
+                (send.peer, send.tag) =
+                    (peer(arguments.int(Role::Dest), None), arguments.int(Role::Tag).unwrap_or(0));
                 if send.peer != Peer::NONE {
                     send.bytes = known(volume.block(SENT, 0)).wrapping_mul(partitions);
                 }
@@ -110,7 +117,8 @@ impl Intent {
                 shape.peer = peer(arguments.int(Role::Root), Some((abi.root, Peer::ROOT)));
                 if let Some(comm) = comm {
                     let bytes = volume.of_collective(pattern, comm, shape.peer);
-                    (shape.bytes, shape.received) = (known(bytes.map(|both| both.0)), known(bytes.map(|both| both.1)));
+                    (shape.bytes, shape.received) =
+                        (known(bytes.map(|both| both.0)), known(bytes.map(|both| both.1)));
                 }
                 collective_op(pattern)
             }
@@ -146,6 +154,8 @@ fn collective_op(pattern: Pattern) -> Op {
         Pattern::Broadcast | Pattern::Scatter => Op::OneToAll,
         Pattern::Gather | Pattern::Reduce => Op::AllToOne,
         Pattern::Allgather | Pattern::Alltoall | Pattern::Allreduce | Pattern::ReduceScatter => Op::AllToAll,
-        Pattern::Scan | Pattern::Exscan | Pattern::Neighbours | Pattern::NeighboursEach => Op::OtherCollective,
+        Pattern::Scan | Pattern::Exscan | Pattern::Neighbours | Pattern::NeighboursEach => {
+            Op::OtherCollective
+        }
     }
 }

@@ -47,7 +47,11 @@ impl Call {
         let blank = Shape::new(row.function.0, site).hidden_if(is_hidden);
 
         let mut intent = Intent::of(library, &arguments, &mut thread.caches, Asking::Forbidden, blank);
-        let freed = if matches!(row.kind, Kind::Local | Kind::Together) { objects::release(&arguments) } else { None };
+        let freed = if matches!(row.kind, Kind::Local | Kind::Together) {
+            objects::release(&arguments)
+        } else {
+            None
+        };
         if let Some((_, comm)) = &freed {
             intent.shape.comm = comm.id;
         }
@@ -63,7 +67,17 @@ impl Call {
         } else {
             thread.buffer.open(intent.shape, enter);
         }
-        Some(Self { library, thread: recording, arguments, intent, blank, enter, leave: enter, requests, freed })
+        Some(Self {
+            library,
+            thread: recording,
+            arguments,
+            intent,
+            blank,
+            enter,
+            leave: enter,
+            requests,
+            freed,
+        })
     }
 
     /// Makes the real call. A status that the program ignores goes to `spare`, which must outlive `self`.
@@ -104,7 +118,8 @@ impl Call {
         }
         if matches!(row.kind, Kind::Local | Kind::Together | Kind::Copy) {
             let object = intent::object(library, &self.arguments, Asking::Forbidden);
-            let parent = object.and_then(|(handle, asking)| self.thread.get().caches.comms.get(handle, asking).cloned());
+            let parent = object
+                .and_then(|(handle, asking)| self.thread.get().caches.comms.get(handle, asking).cloned());
             objects::register(library, &self.arguments, parent.as_ref());
         }
 
@@ -114,7 +129,9 @@ impl Call {
             shape = with_status(shape, row.kind, unsafe { Status::at(library, status, 0) });
         }
         let matched = if row.kind == Kind::Probe { Role::Matched } else { Role::Started };
-        if let Some(handle) = self.arguments.first_handle_behind(library, [matched, Role::Started, Role::Prepared]) {
+        if let Some(handle) =
+            self.arguments.first_handle_behind(library, [matched, Role::Started, Role::Prepared])
+        {
             (shape.handle, send.handle) = (handle as u64, handle as u64);
         }
         if sends_and_receives(row) {

@@ -87,7 +87,11 @@ impl Call {
         };
         let mut last = None;
         for position in 0..listed {
-            let told = if is_told { arguments.int_at(Role::Index, 0).or(arguments.int_at(Role::Indices, position)) } else { None };
+            let told = if is_told {
+                arguments.int_at(Role::Index, 0).or(arguments.int_at(Role::Indices, position))
+            } else {
+                None
+            };
             let index = told.map_or(position, |index| index as usize);
             let mut shape = self.intent.shape;
             shape.handle = handles.get(index).copied().unwrap_or(NULL);
@@ -99,15 +103,21 @@ impl Call {
                     continue;
                 }
                 shape = shape.doing(Op::Aborted, Mode::Blocking);
-            } else if let Some(statuses) = arguments.pointer(Role::Status).or(arguments.pointer(Role::Statuses)) {
+            } else if let Some(statuses) =
+                arguments.pointer(Role::Status).or(arguments.pointer(Role::Statuses))
+            {
                 // SAFETY: the call has one status for each request that it lists.
-                let Some(ended) = completion(library, shape, unsafe { Status::at(library, statuses, position) }, class) else {
+                let Some(ended) =
+                    completion(library, shape, unsafe { Status::at(library, statuses, position) }, class)
+                else {
                     continue;
                 };
                 shape = ended;
             } else if row.kind == Kind::Start {
                 // Open MPI swaps a buffered send's request if the last message has not left yet.
-                shape.bytes = Some(handle_now(library, &arguments, index)).filter(|&now| now != shape.handle).unwrap_or(0);
+                shape.bytes = Some(handle_now(library, &arguments, index))
+                    .filter(|&now| now != shape.handle)
+                    .unwrap_or(0);
             }
             if let Some(earlier) = last.replace(shape) {
                 self.thread.get().buffer.push_part(earlier);

@@ -16,9 +16,14 @@ pub struct Side {
     datatypes: Role,
 }
 
-pub const SENT: Side = Side { count: Role::Count, counts: Role::Counts, datatype: Role::Type, datatypes: Role::Types };
-pub const RECEIVED: Side =
-    Side { count: Role::RecvCount, counts: Role::RecvCounts, datatype: Role::RecvType, datatypes: Role::RecvTypes };
+pub const SENT: Side =
+    Side { count: Role::Count, counts: Role::Counts, datatype: Role::Type, datatypes: Role::Types };
+pub const RECEIVED: Side = Side {
+    count: Role::RecvCount,
+    counts: Role::RecvCounts,
+    datatype: Role::RecvType,
+    datatypes: Role::RecvTypes,
+};
 
 /// Each answer is `None` if it needs a datatype that is not known.
 pub struct Volume<'a> {
@@ -49,8 +54,12 @@ impl Volume<'_> {
 
     fn blocks(&mut self, side: Side, indices: impl Iterator<Item = usize>) -> Option<u64> {
         match self.arguments.handle(self.library, side.datatype) {
-            None => indices.map(|index| self.block(side, index)).try_fold(0u64, |sum, bytes| Some(sum.wrapping_add(bytes?))),
-            shared => self.elements(indices.fold(0, |sum, index| sum.wrapping_add(self.count(side, index))), shared),
+            None => indices
+                .map(|index| self.block(side, index))
+                .try_fold(0u64, |sum, bytes| Some(sum.wrapping_add(bytes?))),
+            shared => {
+                self.elements(indices.fold(0, |sum, index| sum.wrapping_add(self.count(side, index))), shared)
+            }
         }
     }
 
@@ -73,7 +82,11 @@ impl Volume<'_> {
         let is_root = !has_share || (membership.remote.is_none() && root == Peer(me as i32));
         Some(match pattern {
             Pattern::Barrier => (0, 0),
-            Pattern::Broadcast | Pattern::Gather | Pattern::Scatter | Pattern::Reduce if root == Peer::NONE => (0, 0),
+            Pattern::Broadcast | Pattern::Gather | Pattern::Scatter | Pattern::Reduce
+                if root == Peer::NONE =>
+            {
+                (0, 0)
+            }
             Pattern::Broadcast if is_root => (self.block(SENT, 0)?, 0),
             Pattern::Broadcast => (0, self.block(SENT, 0)?),
             Pattern::Gather | Pattern::Reduce if !is_root => (self.block(SENT, 0)?, 0),
@@ -81,15 +94,18 @@ impl Volume<'_> {
             Pattern::Gather if !has_share => (0, self.all_blocks(RECEIVED, peers)?),
             Pattern::Reduce if !has_share => (0, self.block(SENT, 0)?),
             Pattern::Scatter if !has_share => (self.all_blocks(SENT, peers)?, 0),
-            Pattern::Gather | Pattern::Allgather => {
-                (self.block(if sends_in_place { RECEIVED } else { SENT }, me)?, self.all_blocks(RECEIVED, peers)?)
-            }
-            Pattern::Scatter => {
-                (self.all_blocks(SENT, peers)?, self.block(if receives_in_place { SENT } else { RECEIVED }, me)?)
-            }
-            Pattern::Alltoall => {
-                (self.all_blocks(if sends_in_place { RECEIVED } else { SENT }, peers)?, self.all_blocks(RECEIVED, peers)?)
-            }
+            Pattern::Gather | Pattern::Allgather => (
+                self.block(if sends_in_place { RECEIVED } else { SENT }, me)?,
+                self.all_blocks(RECEIVED, peers)?,
+            ),
+            Pattern::Scatter => (
+                self.all_blocks(SENT, peers)?,
+                self.block(if receives_in_place { SENT } else { RECEIVED }, me)?,
+            ),
+            Pattern::Alltoall => (
+                self.all_blocks(if sends_in_place { RECEIVED } else { SENT }, peers)?,
+                self.all_blocks(RECEIVED, peers)?,
+            ),
             Pattern::Exscan if me == 0 => (self.block(SENT, 0)?, 0),
             Pattern::Reduce | Pattern::Allreduce | Pattern::Scan | Pattern::Exscan => {
                 let bytes = self.block(SENT, 0)?;

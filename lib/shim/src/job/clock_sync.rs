@@ -36,7 +36,11 @@ pub fn compare(team: &Team, domains: &[u64]) -> io::Result<()> {
     let leader = leaders.iter().copied().find(|&leader| domains[leader] == domains[team.rank]).unwrap_or(0);
     if leader != 0 {
         let [at_ns, offset_ns, uncertainty_ns] = results[leader];
-        recorder::define(&Definition::ClockSync(ClockSync { at_ns, offset_ns: offset_ns as i64, uncertainty_ns }));
+        recorder::define(&Definition::ClockSync(ClockSync {
+            at_ns,
+            offset_ns: offset_ns as i64,
+            uncertainty_ns,
+        }));
     }
     Ok(())
 }
@@ -56,7 +60,11 @@ fn measure(team: &Team, parent: usize) -> io::Result<ClockSync> {
         let [reference_ns, inherited_ns]: [u64; 2] = team.receive(parent)?;
         let half = (clock::host_ns() - asked).div_ceil(2);
         let at_ns = asked + half;
-        Ok(ClockSync { at_ns, offset_ns: reference_ns.wrapping_sub(at_ns) as i64, uncertainty_ns: half + inherited_ns })
+        Ok(ClockSync {
+            at_ns,
+            offset_ns: reference_ns.wrapping_sub(at_ns) as i64,
+            uncertainty_ns: half + inherited_ns,
+        })
     };
     let trips: Vec<ClockSync> = (0..ROUND_TRIPS).map(round_trip).collect::<io::Result<_>>()?;
     Ok(trips.into_iter().min_by_key(|trip| trip.uncertainty_ns).unwrap_or_default())

@@ -79,7 +79,9 @@ fn together(call: &mut Option<Call>, is_last: bool) {
         clock_sync::compare(&team, &all.iter().map(|[domain, _]| *domain).collect::<Vec<_>>())?;
         Ok(all.iter().fold(0, |all, [_, own]| all | own))
     });
-    if met.is_ok_and(|all| all == 0) && let Some(rank) = take_rank() {
+    if met.is_ok_and(|all| all == 0)
+        && let Some(rank) = take_rank()
+    {
         shielded(|| call.take().map(|call| call.end_as(Op::Finalize)));
         Stage::Over.set();
         shielded(recorder::finish);
@@ -138,11 +140,18 @@ pub fn alone() {
     let Some(rank) = take_rank() else { return };
     Stage::Over.set();
     recorder::finish();
-    part(&rank, match (rank.verdict.all_traced, rank.settings.options.no_fold) {
-        (false, _) => "Some ranks were not traced, or wrote to another directory, so the job did not fold its trace.",
-        (true, true) => "The run is recorded.",
-        (true, false) => "The run is recorded. A job cannot fold it while MPI sessions are open, or if a rank declines.",
-    });
+    part(
+        &rank,
+        match (rank.verdict.all_traced, rank.settings.options.no_fold) {
+            (false, _) => {
+                "Some ranks were not traced, or wrote to another directory, so the job did not fold its trace."
+            }
+            (true, true) => "The run is recorded.",
+            (true, false) => {
+                "The run is recorded. A job cannot fold it while MPI sessions are open, or if a rank declines."
+            }
+        },
+    );
 }
 
 /// For a process that exits with MPI still initialised.

@@ -57,11 +57,13 @@ pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
             _ if code != SUCCESS => Op::Plain,
             Kind::Init | Kind::SessionInit => {
                 INITIALISATIONS.fetch_add(1, Ordering::Relaxed);
-                let is_first = start::initialised(library, arguments.handle_behind(library, Role::NewSession));
+                let is_first =
+                    start::initialised(library, arguments.handle_behind(library, Role::NewSession));
                 if is_first { Op::Init } else { Op::Plain }
             }
             _ => {
-                let _ = INITIALISATIONS.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| open.checked_sub(1));
+                let _ = INITIALISATIONS
+                    .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| open.checked_sub(1));
                 if is_last { Op::Finalize } else { Op::Plain }
             }
         };

@@ -49,7 +49,11 @@ pub fn pass_on_nesting() -> bool {
 }
 
 unsafe extern "C" {
-    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, library: *mut c_void) -> c_int;
+    fn __cxa_atexit(
+        handler: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+        library: *mut c_void,
+    ) -> c_int;
 }
 
 #[used]
@@ -113,7 +117,8 @@ extern "C" fn _exit(status: c_int) -> ! {
 }
 
 fn explain_silence() {
-    let Some(settings) = settings().filter(|_| is_launched_process() && rankfold_launch::is_first_process()) else {
+    let Some(settings) = settings().filter(|_| is_launched_process() && rankfold_launch::is_first_process())
+    else {
         return;
     };
     // SAFETY: all zeros is a valid value, and a valid place to write.

@@ -52,7 +52,8 @@ fn join(library: &'static Library, session: Option<usize>) -> Option<Rank> {
         recorder::turn_off();
         return None;
     };
-    let is_spawned = session.is_none() && shielded(|| comms::register_predefined(library, world)) == Some(true);
+    let is_spawned =
+        session.is_none() && shielded(|| comms::register_predefined(library, world)) == Some(true);
     let job = Job::new(world.rank, world.ranks, process::pass_on_nesting() || is_spawned);
     let run = match shielded(|| attach(library, settings, &job)) {
         Some(Ok(run)) => Some(run),
@@ -92,10 +93,15 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
             mpi_library: library.title.clone(),
             environment: rankfold_launch::kept_environment(),
         };
-        if let Err(error) = recorder::attach(run.clone(), file, FileHeader::new(run.id, job.rank, job.ranks), process) {
+        if let Err(error) =
+            recorder::attach(run.clone(), file, FileHeader::new(run.id, job.rank, job.ranks), process)
+        {
             recorder::turn_off();
             if job.rank == 0 {
-                message::say(&format!("Cannot write in {}: {error}. The program runs untraced.", run.path().display()));
+                message::say(&format!(
+                    "Cannot write in {}: {error}. The program runs untraced.",
+                    run.path().display()
+                ));
             }
         }
     });
@@ -106,7 +112,9 @@ fn meet(library: &'static Library, rank: &Rank) -> io::Result<Team> {
     let team = Team::form(library, rank.world)?;
     let domains = team.gather(clock::domain())?;
     // Every rank has now joined its run and read the verdict.
-    if let Some(run) = rank.run.as_ref().filter(|_| rank.verdict.is_spokesman || rank.settings.options.all_traced) {
+    if let Some(run) =
+        rank.run.as_ref().filter(|_| rank.verdict.is_spokesman || rank.settings.options.all_traced)
+    {
         run.close_entry();
         let _ = run.ranks().map(|directory| agreement::clear(&directory));
     }

@@ -29,7 +29,9 @@ unsafe fn wait(library: &Library, mut request: usize) -> io::Result<()> {
     let (started, mut is_done) = (Instant::now(), 0i32);
     loop {
         // SAFETY: by the contract.
-        unsafe { library.call(Own::Test, &[out(&mut request), out(&mut is_done), library.abi.status_ignore]) }?;
+        unsafe {
+            library.call(Own::Test, &[out(&mut request), out(&mut is_done), library.abi.status_ignore])
+        }?;
         match is_done {
             0 if started.elapsed() < EAGER_WAIT => std::thread::yield_now(),
             0 => std::thread::sleep(NAP),
@@ -58,7 +60,15 @@ impl Team {
     /// One `T` from each rank. `sent` is one for all, or one for each, as `function` takes it.
     fn collect<T: Pod>(&self, function: Own, sent: &[T]) -> io::Result<Vec<T>> {
         let (mut all, byte) = (vec![T::zeroed(); self.ranks], self.library.handles.byte);
-        let words = [sent.as_ptr() as usize, size_of::<T>(), byte, out(&mut all[..]), size_of::<T>(), byte, self.comm];
+        let words = [
+            sent.as_ptr() as usize,
+            size_of::<T>(),
+            byte,
+            out(&mut all[..]),
+            size_of::<T>(),
+            byte,
+            self.comm,
+        ];
         // SAFETY: both buffers have the sizes given, and outlive the request.
         unsafe { wait(self.library, self.library.ask(function, &words)?) }?;
         Ok(all)
@@ -72,7 +82,9 @@ impl Team {
     /// The bytes live until the request that this returns is done.
     unsafe fn post(&self, function: Own, address: usize, bytes: usize, peer: usize) -> io::Result<usize> {
         // SAFETY: by the contract.
-        unsafe { self.library.ask(function, &[address, bytes, self.library.handles.byte, peer, TAG, self.comm]) }
+        unsafe {
+            self.library.ask(function, &[address, bytes, self.library.handles.byte, peer, TAG, self.comm])
+        }
     }
 
     pub fn send<T: Pod>(&self, peer: usize, mut value: T) -> io::Result<()> {

@@ -45,7 +45,9 @@ impl Scope {
             return Some(Self::AFTER_US);
         }
         let mut others = Vec::new();
-        modules::for_each(|module| others.extend(module.segment_at(EXPORTS.as_ptr() as usize).is_none().then_some(module.name)));
+        modules::for_each(|module| {
+            others.extend(module.segment_at(EXPORTS.as_ptr() as usize).is_none().then_some(module.name))
+        });
         others.iter().filter_map(|module| Self::of(module)).find(|scope| {
             let provides = scope.find(name).is_some();
             if !provides {
@@ -100,7 +102,8 @@ fn identify(outer: Scope) -> Result<Library, String> {
     unsafe { call_with_words(landmark, &[out(&mut version[..]), out(&mut 0i32)]) };
     let version = CStr::from_bytes_until_nul(&version).unwrap_or_default().to_string_lossy();
     let first_line = version.lines().next().unwrap_or_default();
-    let title = first_line.split(", package").take(1).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+    let title =
+        first_line.split(", package").take(1).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
 
     let find_handle = |handle| match handle {
         Handle::Value(value) => Some(value),

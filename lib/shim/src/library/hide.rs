@@ -34,8 +34,13 @@ impl Dynamic<'_> {
     fn value(&self, tag: u64) -> Option<usize> {
         let section = self.0.addresses(self.0.headers_of(PT_DYNAMIC).next()?);
         // SAFETY: the loader mapped it, as pairs of words.
-        let entries = unsafe { std::slice::from_raw_parts(section.start as *const [u64; 2], section.len() / 16) };
-        entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1] as usize)
+        let entries =
+            unsafe { std::slice::from_raw_parts(section.start as *const [u64; 2], section.len() / 16) };
+        entries
+            .iter()
+            .take_while(|entry| entry[0] != 0)
+            .find(|entry| entry[0] == tag)
+            .map(|entry| entry[1] as usize)
     }
 
     /// The loader adds the bias to these only where the section is writable.
@@ -47,7 +52,8 @@ impl Dynamic<'_> {
 /// Makes later look-ups pass over our definitions.
 unsafe fn undefine(own: &Loaded, absent: &FxHashSet<CString>) -> Option<()> {
     let dynamic = Dynamic(own);
-    let (symbols, names) = (dynamic.table::<Elf64_Sym>(DT_SYMTAB)?, dynamic.table::<libc::c_char>(DT_STRTAB)?);
+    let (symbols, names) =
+        (dynamic.table::<Elf64_Sym>(DT_SYMTAB)?, dynamic.table::<libc::c_char>(DT_STRTAB)?);
     // SAFETY: the hash table's second word counts the symbols, whose names are in the string table.
     unsafe {
         let count = dynamic.table::<u32>(DT_HASH)?.add(1).read() as usize;
@@ -64,7 +70,8 @@ unsafe fn undefine(own: &Loaded, absent: &FxHashSet<CString>) -> Option<()> {
 /// Resets the weak references that the loader has already bound to our definitions.
 unsafe fn unbind(module: &Loaded, own: &Loaded, absent: &FxHashSet<CString>) -> Option<()> {
     let dynamic = Dynamic(module);
-    let (symbols, names) = (dynamic.table::<Elf64_Sym>(DT_SYMTAB)?, dynamic.table::<libc::c_char>(DT_STRTAB)?);
+    let (symbols, names) =
+        (dynamic.table::<Elf64_Sym>(DT_SYMTAB)?, dynamic.table::<libc::c_char>(DT_STRTAB)?);
     let count = dynamic.value(DT_RELASZ)? / size_of::<Elf64_Rela>();
     // SAFETY: the loader has itself followed each of these relocations to its symbol and its place.
     unsafe {
@@ -88,10 +95,14 @@ fn while_writable(module: &Loaded, address: usize, bytes: usize, write: impl FnO
     let page_of = |address: usize| address - address % rustix::param::page_size();
     let flags = module.segment_at(address)?.p_flags;
     let mut sealed = module.headers_of(PT_GNU_RELRO).map(|header| module.addresses(header));
-    let is_writable = flags & PF_W != 0 && !sealed.any(|range| (page_of(range.start)..page_of(range.end)).contains(&address));
-    let usual = PROT_READ | if is_writable { PROT_WRITE } else { 0 } | if flags & PF_X != 0 { PROT_EXEC } else { 0 };
+    let is_writable = flags & PF_W != 0
+        && !sealed.any(|range| (page_of(range.start)..page_of(range.end)).contains(&address));
+    let usual =
+        PROT_READ | if is_writable { PROT_WRITE } else { 0 } | if flags & PF_X != 0 { PROT_EXEC } else { 0 };
     // SAFETY: the pages lose no right that they had.
-    let protect = |rights| unsafe { libc::mprotect(page_of(address) as *mut _, address + bytes - page_of(address), rights) };
+    let protect = |rights| unsafe {
+        libc::mprotect(page_of(address) as *mut _, address + bytes - page_of(address), rights)
+    };
     (protect(usual | PROT_WRITE) == 0).then(|| {
         write();
         protect(usual);

@@ -111,7 +111,11 @@ impl Library {
             // SAFETY: by the contract.
             address => unsafe { call_with_words(address, words) },
         };
-        if code == SUCCESS { Ok(()) } else { Err(io::Error::other(format!("MPI_{function:?} gave error {code}"))) }
+        if code == SUCCESS {
+            Ok(())
+        } else {
+            Err(io::Error::other(format!("MPI_{function:?} gave error {code}")))
+        }
     }
 
     /// Calls a function whose last argument is its result: a number, or a handle in a `usize`.

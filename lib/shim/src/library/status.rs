@@ -57,7 +57,8 @@ impl Status {
     #[inline(never)]
     fn ask_bytes(self) -> u64 {
         // SAFETY: a status and a predefined datatype.
-        let count = unsafe { self.library.ask::<i64>(Own::Get_count_c, &[self.address, self.library.handles.byte]) };
+        let count =
+            unsafe { self.library.ask::<i64>(Own::Get_count_c, &[self.address, self.library.handles.byte]) };
         count.unwrap_or(0).max(0) as u64
     }
 

@@ -65,7 +65,12 @@ pub fn register_predefined(library: &Library, world: World) -> bool {
 }
 
 /// For a communicator that the library has just made or accepted.
-pub fn register(library: &Library, handle: usize, parent: Option<&Arc<Comm>>, label: u64) -> Option<Arc<Comm>> {
+pub fn register(
+    library: &Library,
+    handle: usize,
+    parent: Option<&Arc<Comm>>,
+    label: u64,
+) -> Option<Arc<Comm>> {
     // SAFETY: as above.
     let membership = unsafe { Membership::of(library, handle) }.ok()?;
     // The two sides of a new inter-communicator come from different parents.
@@ -78,7 +83,12 @@ pub fn register_copy(handle: usize, parent: &Arc<Comm>) -> Arc<Comm> {
     register_child(handle, Some(parent), 0, parent.membership.clone())
 }
 
-fn register_child(handle: usize, parent: Option<&Arc<Comm>>, label: u64, membership: Arc<Membership>) -> Arc<Comm> {
+fn register_child(
+    handle: usize,
+    parent: Option<&Arc<Comm>>,
+    label: u64,
+    membership: Arc<Membership>,
+) -> Arc<Comm> {
     let sides = [digest(&membership.members), membership.remote.as_ref().map_or(0, digest)];
     let key = digest((parent.map(|parent| parent.identity), label, sides.iter().min(), sides.iter().max()));
     let births = parent.map_or(&ORPHAN_BIRTHS, |parent| &parent.births);

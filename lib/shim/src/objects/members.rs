@@ -41,7 +41,9 @@ impl World {
         // SAFETY: a live session, or else the world model is initialised.
         let group = unsafe {
             match session {
-                Some(session) => library.ask(Own::Group_from_session_pset, &[session, c"mpi://WORLD".as_ptr() as usize]),
+                Some(session) => {
+                    library.ask(Own::Group_from_session_pset, &[session, c"mpi://WORLD".as_ptr() as usize])
+                }
                 None => library.ask(Own::Comm_group, &[library.handles.comm_world]),
             }
         }?;
@@ -102,7 +104,10 @@ unsafe fn neighbours(library: &Library, comm: usize, rank: usize) -> io::Result<
         if topology == abi.cart {
             let mut present = Vec::new();
             for dimension in 0..library.ask::<u32>(Own::Cartdim_get, &[comm])? as usize {
-                library.call(Own::Cart_shift, &[comm, dimension, 1, out(&mut sources), out(&mut destinations)])?;
+                library.call(
+                    Own::Cart_shift,
+                    &[comm, dimension, 1, out(&mut sources), out(&mut destinations)],
+                )?;
                 present.extend([sources != abi.proc_null, destinations != abi.proc_null]);
             }
             return Ok(Neighbours { sources: present.clone(), destinations: present });
@@ -110,7 +115,10 @@ unsafe fn neighbours(library: &Library, comm: usize, rank: usize) -> io::Result<
             sources = library.ask(Own::Graph_neighbors_count, &[comm, rank])?;
             destinations = sources;
         } else if topology == abi.dist_graph {
-            library.ask::<i32>(Own::Dist_graph_neighbors_count, &[comm, out(&mut sources), out(&mut destinations)])?;
+            library.ask::<i32>(
+                Own::Dist_graph_neighbors_count,
+                &[comm, out(&mut sources), out(&mut destinations)],
+            )?;
         }
     }
     Ok(Neighbours { sources: vec![true; sources as usize], destinations: vec![true; destinations as usize] })

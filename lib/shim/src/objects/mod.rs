@@ -109,7 +109,8 @@ pub fn release(arguments: &Arguments) -> Option<(usize, Arc<Comm>)> {
     if let Some(handle) = arguments.handle_behind(library, Role::FreedType) {
         types::forget(handle);
     }
-    let handle = arguments.first_handle_behind(library, [Role::FreedComm, Role::FreedWin, Role::FreedFile])?;
+    let handle =
+        arguments.first_handle_behind(library, [Role::FreedComm, Role::FreedWin, Role::FreedFile])?;
     Some((handle, comms::forget(handle)?))
 }
 

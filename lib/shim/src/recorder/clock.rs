@@ -36,8 +36,10 @@ fn anchor() -> Anchor {
 fn origin() -> Anchor {
     static ORIGIN: OnceLock<Anchor> = OnceLock::new();
     *ORIGIN.get_or_init(|| {
-        let sources = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-        let is_steady = sources.is_ok_and(|names| names.split_whitespace().any(|name| name == arch::CLOCK_SOURCE));
+        let sources =
+            std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+        let is_steady =
+            sources.is_ok_and(|names| names.split_whitespace().any(|name| name == arch::CLOCK_SOURCE));
         HAS_COUNTER.store(is_steady, Ordering::Relaxed);
         anchor()
     })

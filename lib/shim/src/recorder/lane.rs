@@ -66,7 +66,13 @@ impl Lane {
                 Err(error) => return Err(error.into()),
             }
             self.write_image(live, file, false)?;
-            io::copy(&mut io::Read::take(io::repeat(0), self.memory.len() as u64 - io::Seek::stream_position(live)?), live)?;
+            io::copy(
+                &mut io::Read::take(
+                    io::repeat(0),
+                    self.memory.len() as u64 - io::Seek::stream_position(live)?,
+                ),
+                live,
+            )?;
             MmapOptions::new().populate().map_raw(&*live)
         });
         match mapped {
@@ -81,7 +87,8 @@ impl Lane {
         let header = self.image().header();
         // SAFETY: aligned words, which are written only here, under the lock of the output.
         unsafe {
-            AtomicU64::from_ptr(&raw mut (*header).scale.rate).store(clock::scale_from_origin().rate, Ordering::Relaxed);
+            AtomicU64::from_ptr(&raw mut (*header).scale.rate)
+                .store(clock::scale_from_origin().rate, Ordering::Relaxed);
             AtomicU64::from_ptr(&raw mut (*header).alive_ns).store(clock::host_ns(), Ordering::Relaxed);
         }
     }

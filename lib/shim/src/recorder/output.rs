@@ -111,7 +111,9 @@ impl Output {
                 Encoder::transfer(&mut chunk, &made_for, &file.header);
                 file.append(&chunk)
             }
-            None if self.early_bytes > MOST_EARLY_BYTES => Err(io::Error::other("over 64 MiB came before MPI_Init")),
+            None if self.early_bytes > MOST_EARLY_BYTES => {
+                Err(io::Error::other("over 64 MiB came before MPI_Init"))
+            }
             None => {
                 self.early_bytes += chunk.len();
                 self.early.push(chunk.to_vec());
@@ -126,7 +128,9 @@ impl Output {
     }
 
     pub fn define(&mut self, definition: &Definition) {
-        if is_on() && let Err(error) = self.append_definition(definition) {
+        if is_on()
+            && let Err(error) = self.append_definition(definition)
+        {
             self.stop_writing(&error);
         }
     }
@@ -142,7 +146,9 @@ impl Output {
         });
         let warmed = with_chunk(&varied.collect::<Vec<_>>(), ChunkPlace::default(), |_, _| Ok(()));
         let early = std::mem::take(&mut self.early);
-        if let Err(error) = warmed.and_then(|()| early.iter().try_for_each(|chunk| self.append(chunk, early_header()))) {
+        if let Err(error) =
+            warmed.and_then(|()| early.iter().try_for_each(|chunk| self.append(chunk, early_header())))
+        {
             self.stop_writing(&error);
         } else if let Some(reason) = self.stopped.take() {
             self.report_stop(reason);
@@ -180,7 +186,8 @@ impl Output {
         }
         let is_free = |number: &usize| self.slots[*number].lane.is_none();
         let reusable = (1..self.slots.len()).filter(|_| self.slots.len() >= FRESH_NUMBERS);
-        let number = may_be_first.then_some(0).into_iter().chain(reusable).find(is_free).unwrap_or(self.slots.len());
+        let number =
+            may_be_first.then_some(0).into_iter().chain(reusable).find(is_free).unwrap_or(self.slots.len());
         if number >= MAX_THREADS as usize {
             self.stop(&format!("it has more than {MAX_THREADS} recording threads at one time"));
             return None;
@@ -205,7 +212,9 @@ impl Output {
     /// For a thread that has sealed its buffer and ends.
     pub fn close_lane(&mut self, lane: u16) {
         let Some(lane) = self.slots[usize::from(lane)].lane.take_if(|_| is_on()) else { return };
-        if let Some(file) = &self.file && let Ok(ranks) = file.run.ranks() {
+        if let Some(file) = &self.file
+            && let Ok(ranks) = file.run.ranks()
+        {
             lane.remove_file(&ranks, &file.header);
         }
     }
@@ -227,7 +236,10 @@ impl Output {
     }
 
     pub fn finish(&mut self) {
-        if self.file.is_some() && is_on() && let Err(error) = self.seal_all() {
+        if self.file.is_some()
+            && is_on()
+            && let Err(error) = self.seal_all()
+        {
             self.stop_writing(&error);
         }
         let is_whole = is_on();
@@ -236,8 +248,14 @@ impl Output {
             self.beat(true);
         }
         let chunks = self.slots.iter().map(|slot| slot.chunks).collect();
-        let ended = self.append_definition(&Definition::End(End { at_ns: clock::host_ns(), finalized: true, chunks }));
-        if let Some(file) = self.file.take().filter(|_| is_whole && ended.is_ok()) && let Ok(ranks) = file.run.ranks() {
+        let ended = self.append_definition(&Definition::End(End {
+            at_ns: clock::host_ns(),
+            finalized: true,
+            chunks,
+        }));
+        if let Some(file) = self.file.take().filter(|_| is_whole && ended.is_ok())
+            && let Ok(ranks) = file.run.ranks()
+        {
             self.lanes().for_each(|lane| lane.remove_file(&ranks, &file.header));
         }
     }

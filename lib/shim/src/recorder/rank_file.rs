@@ -23,7 +23,12 @@ pub struct RankFile {
 }
 
 impl RankFile {
-    pub fn begin(run: Arc<RunDirectory>, file: File, header: FileHeader, process: Process) -> io::Result<Self> {
+    pub fn begin(
+        run: Arc<RunDirectory>,
+        file: File,
+        header: FileHeader,
+        process: Process,
+    ) -> io::Result<Self> {
         let mut begun = Self { run, header, file: KeptFile::copy_of(file)?, length: 0 };
         let room = Encoder::padded_definition(&header, &Definition::Cost { ns_per_call: 0.0 }, REASON_BYTES)?;
         let process = Encoder::definition(&header, &Definition::Process(process))?;

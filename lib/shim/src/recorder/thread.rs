@@ -32,7 +32,10 @@ impl Recording {
     #[inline(always)]
     pub fn current(initialises_mpi: bool) -> Option<Self> {
         let mut existing = NonNull::new(Local::get().thread.get()).map(Self);
-        if existing.as_mut().is_some_and(|thread| thread.get().changes_seen == CHANGES.load(Ordering::Relaxed)) {
+        if existing
+            .as_mut()
+            .is_some_and(|thread| thread.get().changes_seen == CHANGES.load(Ordering::Relaxed))
+        {
             return existing;
         }
         Self::catch_up(existing, initialises_mpi)
@@ -84,7 +87,8 @@ impl Recording {
         let mut key = 0;
         // SAFETY: `retire` takes what is set here.
         unsafe {
-            let key = KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(retire)) == 0).then_some(key));
+            let key =
+                KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(retire)) == 0).then_some(key));
             key.map(|key| libc::pthread_setspecific(key, thread.as_ptr().cast()));
         }
         Some(Self(thread))
