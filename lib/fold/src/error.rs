@@ -11,3 +11,9 @@ pub enum Error {
     #[error("the fold's workers lost touch: {0}")]
     Exchange(io::Error),
 }
+
+impl Error {
+    pub fn failed(cause: impl std::fmt::Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}

@@ -29,7 +29,7 @@ impl Share {
 /// What the timeline shows. The profile always covers the whole run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimelineOptions {
-    /// `None` for all.
+    /// `None` for all, up to [`Self::DEFAULT_MAX_RANKS`].
     pub ranks: Option<RankSet>,
     /// Since the job's first call.
     pub from_ns: u64,
@@ -40,6 +40,8 @@ pub struct TimelineOptions {
 impl TimelineOptions {
     /// Perfetto's viewer is comfortable up to about here.
     pub const DEFAULT_MAX_SLICES: u64 = 1_000_000;
+    /// Nor does it open with many more processes than this, so a larger job shows its first ranks.
+    pub const DEFAULT_MAX_RANKS: u32 = 8192;
 }
 
 impl Default for TimelineOptions {

@@ -54,8 +54,9 @@ model! {
 }
 
 impl std::ops::AddAssign for Traffic {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.count += other.count;
-        self.bytes += other.bytes;
+        self.bytes = self.bytes.saturating_add(other.bytes);
     }
 }

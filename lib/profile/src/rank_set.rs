@@ -46,6 +46,16 @@ impl RankSet {
         self.0.get(index).is_some_and(|range| range.contains(&rank))
     }
 
+    /// This set, less `rank`.
+    #[must_use]
+    pub fn without(&self, rank: u32) -> Self {
+        Self::from_ranges(self.0.iter().flat_map(|range| {
+            let below = rank.checked_sub(1).map(|last| *range.start()..=last.min(*range.end()));
+            let above = rank.checked_add(1).map(|first| first.max(*range.start())..=*range.end());
+            below.into_iter().chain(above)
+        }))
+    }
+
     /// The set for a sentence: "rank 3", "ranks 0-3,8", or its first ranges and a count of the rest.
     pub fn phrase(&self) -> String {
         const SHOWN_RANGES: usize = 6;

@@ -1,0 +1,203 @@
+//! The sends and receives that await each other at one rank, by envelope and in posting order.
+
+use std::collections::VecDeque;
+
+use rankfold_format::ANY_TAG;
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use crate::Place;
+use crate::note::Sent;
+use crate::waits::CallId;
+
+pub const ANY_SOURCE: u32 = u32::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Envelope {
+    pub context: u64,
+    pub source: u32,
+    pub tag: i32,
+}
+
+impl Envelope {
+    #[inline]
+    pub fn is_wild(&self) -> bool {
+        self.source == ANY_SOURCE || self.tag == ANY_TAG
+    }
+
+    /// The wildcards that would take a message with this envelope.
+    fn patterns(self) -> [Self; 3] {
+        let (source, tag) = (ANY_SOURCE, ANY_TAG);
+        [Self { source, ..self }, Self { tag, ..self }, Self { source, tag, ..self }]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// It may yet be cancelled, so nothing behind it can be paired.
+    Posted,
+    /// This call completed it.
+    Completed(CallId),
+    /// A probe by this call, which leaves the message for the next receive.
+    Probed(CallId),
+    /// It takes a message, but no call completes it.
+    Forgotten,
+    /// The record ends before it is known to have taken a message.
+    Cut,
+}
+
+#[derive(Clone, Copy)]
+pub struct Receive {
+    /// Counts the rank's receives in posting order.
+    pub order: u64,
+    pub posted: Place,
+    /// Needed only where the send's own count is missing.
+    pub bytes: u64,
+    pub progress: Progress,
+    pub is_hidden: bool,
+    /// A wildcard before it never said what it took, so it may pair with another send than the next.
+    pub is_unsure: bool,
+}
+
+pub struct Channel {
+    pub envelope: Envelope,
+    pub sends: VecDeque<Sent>,
+    pub receives: VecDeque<Receive>,
+    is_blocked: bool,
+}
+
+impl Channel {
+    #[inline]
+    pub fn position(&self, order: u64) -> Option<usize> {
+        let last = self.receives.len().checked_sub(1)?;
+        if self.receives[last].order == order {
+            return Some(last);
+        }
+        self.receives.binary_search_by_key(&order, |receive| receive.order).ok()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct ChannelId(u32);
+
+#[derive(Default)]
+pub struct Mailbox {
+    channels: Slab<Channel>,
+    numbers: FxHashMap<Envelope, ChannelId>,
+    /// Empty channels stay for the next message until there are this many channels.
+    sweep_at: usize,
+    /// The queues of swept channels, for new ones.
+    spare: Vec<(VecDeque<Sent>, VecDeque<Receive>)>,
+    next_order: u64,
+    /// Wildcard receives that have yet to say what they took.
+    wildcards: FxHashMap<Envelope, VecDeque<u64>>,
+    /// Channels whose next receive comes after such a wildcard.
+    blocked: Vec<ChannelId>,
+}
+
+impl Mailbox {
+    #[inline]
+    pub fn next_order(&mut self) -> u64 {
+        self.next_order += 1;
+        self.next_order
+    }
+
+    /// The channel of an envelope without wildcards. Its id holds while it is not empty.
+    #[inline]
+    pub fn find(&mut self, envelope: Envelope) -> ChannelId {
+        self.numbers.get(&envelope).copied().unwrap_or_else(|| self.open(envelope))
+    }
+
+    fn open(&mut self, envelope: Envelope) -> ChannelId {
+        const FEW_CHANNELS: usize = 32;
+        if self.channels.len() >= self.sweep_at.max(FEW_CHANNELS) {
+            self.numbers.retain(|_, id| {
+                let channel = &self.channels[id.0 as usize];
+                let is_used = !channel.sends.is_empty() || !channel.receives.is_empty() || channel.is_blocked;
+                if !is_used {
+                    let Channel { sends, receives, .. } = self.channels.remove(id.0 as usize);
+                    self.spare.extend((sends.capacity().max(receives.capacity()) <= 4).then_some((sends, receives)));
+                }
+                is_used
+            });
+            // A sweep costs as much as the table is large, which it stays after a burst.
+            self.sweep_at = (self.channels.len() * 2).max(self.numbers.capacity() / 2);
+        }
+        let (sends, receives) = self.spare.pop().unwrap_or_default();
+        let id = ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_blocked: false }) as u32);
+        self.numbers.insert(envelope, id);
+        id
+    }
+
+    #[inline]
+    pub fn channel(&mut self, id: ChannelId) -> &mut Channel {
+        &mut self.channels[id.0 as usize]
+    }
+
+    pub fn channel_ids(&self) -> Vec<ChannelId> {
+        self.numbers.values().copied().collect()
+    }
+
+    /// Puts `receive` in its place in posting order.
+    #[inline]
+    pub fn insert(&mut self, envelope: Envelope, receive: Receive) -> ChannelId {
+        let id = self.find(envelope);
+        let receives = &mut self.channel(id).receives;
+        if receives.back().is_none_or(|last| last.order < receive.order) {
+            receives.push_back(receive);
+        } else {
+            receives.insert(receives.partition_point(|other| other.order < receive.order), receive);
+        }
+        id
+    }
+
+    pub fn post_wildcard(&mut self, pattern: Envelope, order: u64) {
+        self.wildcards.entry(pattern).or_default().push_back(order);
+    }
+
+    pub fn resolve_wildcard(&mut self, pattern: Envelope, order: u64) {
+        if let Some(orders) = self.wildcards.get_mut(&pattern) {
+            orders.binary_search(&order).ok().and_then(|position| orders.remove(position));
+            if orders.is_empty() {
+                self.wildcards.remove(&pattern);
+            }
+        }
+    }
+
+    /// The first unresolved wildcard that could take a message of `envelope`.
+    fn first_wildcard(&self, envelope: Envelope) -> Option<u64> {
+        envelope.patterns().iter().filter_map(|pattern| self.wildcards.get(pattern)?.front().copied()).min()
+    }
+
+    /// Whether the channel's next receive, of `order`, must await a wildcard. It is then listed as blocked.
+    #[inline]
+    pub fn blocks(&mut self, id: ChannelId, order: u64) -> bool {
+        if self.wildcards.is_empty() {
+            return false;
+        }
+        let blocks = self.first_wildcard(self.channels[id.0 as usize].envelope).is_some_and(|first| first < order);
+        if blocks && !std::mem::replace(&mut self.channel(id).is_blocked, true) {
+            self.blocked.push(id);
+        }
+        blocks
+    }
+
+    pub fn take_blocked(&mut self) -> Vec<ChannelId> {
+        self.blocked.iter().for_each(|id| self.channels[id.0 as usize].is_blocked = false);
+        std::mem::take(&mut self.blocked)
+    }
+
+    /// Gives up on the receives that have not completed: they become `fate`.
+    pub fn close(&mut self, fate: Progress) {
+        for id in self.channel_ids() {
+            let first_wildcard = self.first_wildcard(self.channels[id.0 as usize].envelope).unwrap_or(u64::MAX);
+            for receive in &mut self.channel(id).receives {
+                receive.is_unsure |= receive.order > first_wildcard;
+                if receive.progress == Progress::Posted {
+                    receive.progress = fate;
+                }
+            }
+        }
+        self.wildcards.clear();
+    }
+}

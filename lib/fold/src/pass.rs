@@ -1,0 +1,246 @@
+//! One pass over all calls, in rounds: read up to a horizon, swap notes, act on them.
+//!
+//! Horizons only bound the memory. No result depends on where they fall, or on who has which rank.
+
+use std::ops::Range;
+
+use rankfold_format::{Decompressor, Event, Members, Op, RankFile};
+use serde::{Deserialize, Serialize};
+
+use crate::collectives::Home;
+use crate::context::Context;
+use crate::note::{Note, Outbox};
+use crate::rank::Rank;
+use crate::reader::Reader;
+use crate::roster::Roster;
+use crate::timeline::{Canvas, Cost};
+use crate::{Error, Observer, Team, TimelineOptions};
+
+/// A worker aims to read this many records of each rank in a round, so that its state is worth fetching,
+const RECORDS_PER_RANK: usize = 128;
+/// but no fewer than this in all, so that a swap is worth its wait,
+const FEWEST_RECORDS: usize = 1 << 14;
+/// and no more than its part of this.
+const MOST_RECORDS_OF_JOB: usize = 1 << 20;
+/// A round's load at which a worker has read what it aimed to.
+const FULL_LOAD: u64 = 1 << 10;
+
+/// What all workers must agree on after a round.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Status {
+    /// The entry of the earliest call not yet read. `u64::MAX` at the end.
+    next_ns: u64,
+    /// The largest of any worker.
+    load: u64,
+    calls_read: u64,
+    cost: Cost, has_cancelled: bool, }
+
+impl Status {
+    fn merge(&mut self, other: Self) {
+        self.next_ns = self.next_ns.min(other.next_ns);
+        self.load = self.load.max(other.load);
+        self.calls_read += other.calls_read;
+        self.cost.add(other.cost); self.has_cancelled |= other.has_cancelled;
+    }
+}
+
+pub struct Pass<'a, 'o> {
+    pub ranks: Vec<Rank<'a>>,
+    readers: Vec<Reader>,
+    pub cx: Context<'a, 'o>,
+    home: Home,
+    decompressor: Decompressor,
+    /// From the first call's entry to the last sign of life.
+    pub wall: Range<u64>,
+    /// The earliest end of `MPI_Init`.
+    pub start_ns: u64,
+    calls_read: u64,
+    /// One sentence for each file that turned out damaged.
+    pub damage: Vec<String>,
+}
+
+impl<'a, 'o> Pass<'a, 'o> {
+    /// Reads `files`, which are in order of rank, to their ends.
+    pub fn run(
+        team: &mut Team<'_>,
+        world: &'a Members,
+        files: &'a [RankFile],
+        timeline: &TimelineOptions,
+        observer: Option<&'o mut dyn Observer>,
+        progress: &dyn Fn(u64, u64),
+    ) -> Result<Self, Error> {
+        let mut pass = Self::new(team, world, files, timeline, observer)?;
+        let own_calls = files.iter().flat_map(|file| &file.threads).map(|stream| stream.calls);
+        let add = |sum: &mut u64, calls| *sum = sum.saturating_add(calls);
+        let all_calls = team.all_reduce(own_calls.fold(0, u64::saturating_add), add)?;
+        let own_part = MOST_RECORDS_OF_JOB * files.len() / pass.cx.roster.ranks() as usize;
+        let aim = (RECORDS_PER_RANK * files.len()).min(own_part).max(FEWEST_RECORDS);
+
+        let (mut next_ns, mut width_ns) = (pass.wall.start, 1_000_000);
+        while next_ns != u64::MAX {
+            let mut quota = 2 * aim;
+            pass.read(next_ns + width_ns, &mut quota);
+            let status = pass.exchange(team, (2 * aim - quota) as u64 * FULL_LOAD / aim as u64)?;
+            // A worker that used up its quota cannot say by how much the horizon was too far.
+            let load = if status.load >= 2 * FULL_LOAD { 8 * FULL_LOAD } else { status.load.max(FULL_LOAD / 4) };
+            width_ns = (u128::from(width_ns) * u128::from(FULL_LOAD) / u128::from(load)).clamp(16, 1 << 60) as u64;
+            next_ns = status.next_ns;
+            progress(status.calls_read, all_calls);
+        }
+        pass.finish(team)?;
+        Ok(pass)
+    }
+
+    fn new(
+        team: &mut Team<'_>,
+        world: &'a Members,
+        files: &'a [RankFile],
+        timeline: &TimelineOptions,
+        observer: Option<&'o mut dyn Observer>,
+    ) -> Result<Self, Error> {
+        let readers: Vec<_> = files.iter().map(Reader::new).collect();
+        let mut wall = (u64::MAX, 0);
+        for (file, reader) in files.iter().zip(&readers) {
+            let spans = file.threads.iter().filter_map(|stream| Some(stream.span_ns.as_ref()?.start));
+            let opens = file.threads.iter().filter_map(|stream| Some(stream.open_call.as_ref()?.enter_ns));
+            if let Some(first_ns) = spans.chain(opens).min() {
+                wall = (wall.0.min(reader.common(first_ns)), wall.1.max(reader.common(file.alive_ns)));
+            }
+        }
+        let (first_ns, last_ns) = team.all_reduce(wall, |all, own| *all = (all.0.min(own.0), all.1.max(own.1)))?;
+        let wall = first_ns.min(last_ns)..last_ns;
+
+        let roster = Roster::agree(team, world.len() as u32, files)?;
+        let canvas = Canvas::new(timeline, roster.ranks(), &wall, team.worker(), team.workers());
+        let mut cx = Context::new(roster, Outbox::new(team), canvas, observer);
+        let ranks = files.iter().map(|file| Rank::new(file, world, &mut cx)).collect();
+        let (home, decompressor) = (Home::default(), Decompressor::default());
+        let mut pass =
+            Self { ranks, readers, cx, home, decompressor, wall, start_ns: 0, calls_read: 0, damage: Vec::new() };
+        pass.find_start(team)?;
+        Ok(pass)
+    }
+
+    /// Looks at each rank's first call, to learn when measured time starts.
+    fn find_start(&mut self, team: &mut Team<'_>) -> Result<(), Error> {
+        for (rank, reader) in self.ranks.iter_mut().zip(&mut self.readers) {
+            if let Some(observer) = &mut self.cx.observer {
+                observer.rank(rank.file);
+            }
+            reader.read(0, &mut 1, &mut self.decompressor, |thread, _| {
+                meet_gap(rank, thread, &mut self.damage, &mut self.cx);
+            });
+            rank.life.start_ns = match reader.upcoming() {
+                Some(call) if call.shapes[0].op() == Op::Init => call.leave_ns,
+                _ => reader.next_ns().unwrap_or(self.wall.end),
+            };
+        }
+        let own_start_ns = self.ranks.iter().map(|rank| rank.life.start_ns).min().unwrap_or(u64::MAX);
+        self.start_ns = team.all_reduce(own_start_ns, |all, own| *all = own.min(*all))?.min(self.wall.end);
+        self.cx.start_activity(self.start_ns..self.wall.end);
+        for (rank, reader) in self.ranks.iter_mut().zip(&self.readers) {
+            if reader.next_ns().is_none() {
+                end(rank, reader, &mut self.cx);
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, horizon_ns: u64, quota: &mut usize) {
+        let Self { cx, damage, calls_read, .. } = self;
+        for (rank, reader) in self.ranks.iter_mut().zip(&mut self.readers) {
+            if reader.next_ns().is_some_and(|next_ns| next_ns < horizon_ns) {
+                reader.read(horizon_ns, quota, &mut self.decompressor, |thread, event| match event {
+                    Event::Call(call) => {
+                        *calls_read += call.calls;
+                        rank.play(thread, &call, cx);
+                    }
+                    Event::Gap => meet_gap(rank, thread, damage, cx),
+                });
+                rank.retry_blocked(cx);
+                if reader.next_ns().is_none() {
+                    end(rank, reader, cx);
+                }
+            }
+        }
+    }
+
+    /// Swaps notes, agrees on the job's status and the timeline's grain, and acts on the notes.
+    fn exchange(&mut self, team: &mut Team<'_>, load: u64) -> Result<Status, Error> {
+        let next_ns = self.readers.iter().filter_map(Reader::next_ns).min().unwrap_or(u64::MAX);
+        let has_cancelled = std::mem::take(&mut self.cx.has_cancelled); let own = Status { next_ns, load, has_cancelled, calls_read: self.calls_read, cost: self.cx.canvas.cost };
+        let incoming = self.cx.outbox.swap(team)?;
+        // Both meetings come together, so that workers wait for each other once a round.
+        let status = team.all_reduce(own, Status::merge)?;
+        self.fit_budget(team, status.cost)?;
+        self.cx.is_pairing_put_off = status.has_cancelled; self.take_notes(&incoming);
+        self.cx.outbox.recycle(incoming);
+        Ok(status)
+    }
+
+    fn fit_budget(&mut self, team: &mut Team<'_>, mut total: Cost) -> Result<(), Error> {
+        while self.cx.canvas.is_over_budget(total) {
+            let lanes = self.ranks.iter_mut().flat_map(|rank| &mut rank.lanes);
+            self.cx.canvas.coarsen(lanes.map(|lane| &mut lane.track), &self.cx.sites);
+            total = team.all_reduce(self.cx.canvas.cost, Cost::add)?;
+        }
+        Ok(())
+    }
+
+    fn take_notes(&mut self, incoming: &[Vec<u8>]) {
+        let Self { ranks, cx, home, .. } = self;
+        let mut broken = Vec::new();
+        for part in incoming {
+            let mut bytes = part.as_slice();
+            while let Some(note) = Note::take(&mut bytes) {
+                match note {
+                    Note::Sent(send) => ranks[cx.roster.index_of(send.to)].take_send(&send, cx),
+                    Note::Answer(answer) => ranks[cx.roster.index_of(answer.to)].take_answer(&answer, cx),
+                    Note::Arrived(arrival) => home.take(&arrival, cx),
+                    Note::Cancelling(step) => ranks[cx.roster.index_of(step.to)].take_cancelling(&step, cx),
+                    Note::Drawn(start) => {
+                        let lane = &mut ranks[cx.roster.index_of(start.rank)].lanes[start.thread as usize];
+                        cx.canvas.draw_arrow_end(&mut lane.track, start.end);
+                    }
+                    Note::BrokeOff(note) => broken.push(note.rank),
+                }
+            }
+        }
+        if cx.is_pairing_put_off || !broken.is_empty() {
+            broken.into_iter().for_each(|rank| cx.roster.break_off(rank));
+            ranks.iter_mut().for_each(|rank| rank.retry_all(cx));
+        }
+    }
+
+    /// Settles what is left when every send and arrival has been delivered.
+    fn finish(&mut self, team: &mut Team<'_>) -> Result<(), Error> {
+        for rank in &mut self.ranks {
+            rank.has_all_sends = true;
+            rank.retry_all(&mut self.cx);
+        }
+        self.home.dismiss_all(&mut self.cx);
+        self.exchange(team, 0)?;
+        let total = team.all_reduce(self.cx.canvas.cost, Cost::add)?;
+        self.fit_budget(team, total)
+    }
+
+    /// Each rank's last sign of life.
+    pub fn alive_ns(&self, index: usize) -> u64 {
+        self.readers[index].common(self.ranks[index].file.alive_ns)
+    }
+}
+
+#[cold]
+fn meet_gap(rank: &mut Rank<'_>, thread: u32, damage: &mut Vec<String>, cx: &mut Context<'_, '_>) {
+    // One sentence for a file is enough.
+    if !rank.has_gap && rank.file.damage.is_empty() {
+        damage.extend(rank.file.threads.first().map(|stream| stream.gap_note()));
+    }
+    rank.meet_gap(thread, cx);
+}
+
+fn end(rank: &mut Rank<'_>, reader: &Reader, cx: &mut Context<'_, '_>) {
+    let alive_ns = reader.common(rank.file.alive_ns);
+    rank.play_open_calls(reader, alive_ns, cx);
+    rank.end(alive_ns, cx);
+}

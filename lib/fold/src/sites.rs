@@ -1,0 +1,154 @@
+//! Call sites: numbered by the worker, tallied by each rank.
+
+use rankfold_format::{Module, Shape};
+use rankfold_mpi_api::Function;
+use rankfold_profile::WaitKind;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// A call of one function from one address. Each worker numbers those of its own ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SiteId(pub u32);
+
+/// A module as all ranks know it, wherever they loaded it.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ModuleKey {
+    pub path: String,
+    pub build_id: Vec<u8>,
+    pub modified_ns: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SiteKey {
+    pub function: Function,
+    /// Index into the table's modules, and the offset there. `None` if the module is not known.
+    pub code: Option<(u32, u64)>,
+}
+
+/// Numbers values in the order in which they are first seen.
+pub struct Interner<T> {
+    pub values: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), numbers: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + std::hash::Hash> Interner<T> {
+    pub fn number(&mut self, value: T) -> u32 {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct SiteTable {
+    pub modules: Interner<ModuleKey>,
+    pub sites: Interner<SiteKey>,
+}
+
+impl SiteTable {
+    fn number(&mut self, shape: &Shape, modules: &[Module]) -> SiteId {
+        let mut holders = modules.iter().filter(|module| (module.start..module.end).contains(&shape.site));
+        // Where one module took another's place, a line from either might be wrong.
+        let module = holders.next().filter(|first| holders.all(|other| other == *first));
+        let code = module.map(|Module { path, build_id, modified_ns, bias, .. }| {
+            // Copies of one file on several hosts differ in their times.
+            let modified_ns = if build_id.is_empty() { *modified_ns } else { 0 };
+            let key = ModuleKey { path: path.clone(), build_id: build_id.clone(), modified_ns };
+            (self.modules.number(key), shape.site.wrapping_sub(*bias))
+        });
+        SiteId(self.sites.number(SiteKey { function: Function(shape.function), code }))
+    }
+
+    pub fn function(&self, site: SiteId) -> Function {
+        self.sites.values[site.0 as usize].function
+    }
+}
+
+/// What calls added up to. Byte counts come from files, so they saturate.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub calls: u64,
+    pub time_ns: u64,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+}
+
+impl Tally {
+    #[inline]
+    pub fn add_bytes(&mut self, sent: u64, received: u64) {
+        self.bytes_sent = self.bytes_sent.saturating_add(sent);
+        self.bytes_received = self.bytes_received.saturating_add(received);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.time_ns += other.time_ns;
+        self.add_bytes(other.bytes_sent, other.bytes_received);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Site {
+    pub id: SiteId,
+    pub tally: Tally,
+    pub messages_sent: u64,
+    pub wait_ns: [u64; WaitKind::ALL.len()],
+    /// The step that last led away from here, which most often is the next one too.
+    likely_step: u32,
+}
+
+/// From one site to the next on a thread, with the computation between.
+pub struct Step {
+    /// Indices into the rank's sites. `from` is [`NO_SITE`] where the call before is not known.
+    pub from: u32,
+    pub to: u32,
+    address: u64,
+    function: u16,
+    pub count: u64,
+    pub time_ns: u64,
+}
+
+pub const NO_SITE: u32 = u32::MAX;
+
+#[derive(Default)]
+pub struct RankSites {
+    pub sites: Vec<Site>,
+    pub steps: Vec<Step>,
+    step_numbers: FxHashMap<(u32, u16, u64), u32>,
+    site_numbers: FxHashMap<(u16, u64), u32>,
+}
+
+impl RankSites {
+    /// The step from the site `from` to that of `shape`.
+    #[inline(always)]
+    pub fn step(&mut self, from: u32, shape: &Shape, modules: &[Module], table: &mut SiteTable) -> &mut Step {
+        let likely = self.sites.get(from as usize).map_or(0, |site| site.likely_step as usize);
+        let fits = |step: &Step| (step.address, step.function, step.from) == (shape.site, shape.function, from);
+        let number =
+            if self.steps.get(likely).is_some_and(fits) { likely } else { self.find(from, shape, modules, table) };
+        &mut self.steps[number]
+    }
+
+    fn find(&mut self, from: u32, shape: &Shape, modules: &[Module], table: &mut SiteTable) -> usize {
+        let (function, address) = (shape.function, shape.site);
+        let number = *self.step_numbers.entry((from, function, address)).or_insert_with(|| {
+            let to = *self.site_numbers.entry((function, address)).or_insert_with(|| {
+                self.sites.push(Site { id: table.number(shape, modules), ..Site::default() });
+                self.sites.len() as u32 - 1
+            });
+            self.steps.push(Step { from, to, address, function, count: 0, time_ns: 0 });
+            self.steps.len() as u32 - 1
+        });
+        if let Some(site) = self.sites.get_mut(from as usize) {
+            site.likely_step = number;
+        }
+        number as usize
+    }
+}

@@ -1,0 +1,73 @@
+//! From each worker's tallies to the profile. Workers sum their own ranks; only sums travel.
+
+mod atlas;
+mod calls;
+mod gauge;
+mod job;
+mod messages;
+mod notes;
+mod ranks;
+mod stalls;
+
+use rankfold_profile::{FORMAT_VERSION, Profile};
+
+use self::atlas::Atlas;
+use crate::bins::{TimeBins, add_areas};
+use crate::pass::Pass;
+use crate::rank::Rank;
+use crate::timeline::{Counter, RankTracks, Timeline};
+use crate::{Error, Fold, Team};
+
+pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>) -> Result<Fold, Error> {
+    let own_end_ns = pass.ranks.iter().map(|rank| rank.life.end_ns).max().unwrap_or(0);
+    let end_ns = team.all_reduce(own_end_ns, |all, own| *all = own.max(*all))?;
+    let measured = pass.start_ns..end_ns.max(pass.start_ns);
+    for rank in &pass.ranks {
+        rank.show_in_mpi(measured.start..rank.life.start_ns, Rank::WHOLE, &mut pass.cx);
+        rank.show_in_mpi(rank.life.finalize_ns.unwrap_or(measured.end)..measured.end, Rank::WHOLE, &mut pass.cx);
+    }
+
+    let atlas = Atlas::agree(team, &pass.cx.sites)?;
+    // Every worker takes each step; only worker 0's profile gets filled.
+    let mut profile = Profile { format_version: FORMAT_VERSION, ..Profile::default() };
+    ranks::fill(team, &pass, &atlas, &measured, &mut profile)?;
+    calls::fill(team, &pass, &atlas, &mut profile)?;
+    messages::fill(team, &pass, &mut profile)?;
+    job::fill(team, &pass, &measured, &mut profile)?;
+    notes::fill(team, &pass, &atlas, &mut profile)?;
+
+    let sites = (0..pass.cx.sites.sites.values.len()).map(|site| atlas.end(atlas.keys[site])).collect();
+    let (wall, profile) = (pass.wall.clone(), (team.worker() == 0).then_some(profile));
+    Ok(Fold { profile, timeline: timeline(team, pass)?, sites, wall, measured })
+}
+
+fn timeline(team: &mut Team<'_>, pass: Pass<'_, '_>) -> Result<Timeline, Error> {
+    let canvas = pass.cx.canvas;
+    let mut counter = |name, is_bytes, bins: &TimeBins, unit: u64| -> Result<_, Error> {
+        let (start_ns, end_ns, step_ns) = (bins.start_ns(), canvas.window.end, bins.width_ns());
+        let mean = |(at, area): (u64, u128)| {
+            let width_ns = step_ns.min(end_ns.checked_sub(start_ns + at * step_ns).filter(|&rest| rest > 0)?);
+            Some(area as f64 / (width_ns as f64 * unit as f64))
+        };
+        Ok(team.reduce(bins.areas(), add_areas)?.map(|areas| {
+            let means = (0..).zip(areas).map_while(mean).collect();
+            Counter { name, is_bytes, start_ns, end_ns, step_ns, means }
+        }))
+    };
+    let counters = [
+        counter("Ranks in MPI", false, &canvas.ranks_in_mpi, Rank::WHOLE)?,
+        counter("Bytes in flight", true, &canvas.bytes_in_flight, 1)?,
+    ];
+    let tracks = |rank: Rank<'_>| RankTracks {
+        rank: rank.number,
+        host: rank.file.process.host.clone(),
+        threads: rank.lanes.into_iter().map(|lane| lane.track).collect(),
+    };
+    Ok(Timeline {
+        ranks: pass.ranks.into_iter().filter(|rank| rank.is_shown).map(tracks).collect(),
+        communicators: pass.cx.groups.labels.values,
+        grain_ns: canvas.grain_ns,
+        counters: counters.into_iter().flatten().collect(),
+        shown: canvas.shown,
+    })
+}

@@ -1,0 +1,39 @@
+//! The timeline: what each thread's track shows, within a budget of slices for the whole job.
+
+mod canvas;
+mod track;
+
+pub(crate) use canvas::{Canvas, Cost};
+use rankfold_profile::RankSet;
+pub use track::{ArrowEnd, ArrowPart, Content, FunctionShare, Slice, Track, WaitMark};
+
+/// One worker's part of the timeline. Times are on the job's common clock.
+#[derive(Default)]
+pub struct Timeline {
+    pub ranks: Vec<RankTracks>,
+    /// What [`Content::Call`] numbers its communicator by.
+    pub communicators: Vec<String>,
+    /// Calls shorter than this may be within summaries. Zero in full detail.
+    pub grain_ns: u64,
+    /// Worker 0 has them for the whole job.
+    pub counters: Vec<Counter>,
+    /// The ranks shown, over all workers, if not all.
+    pub shown: Option<RankSet>,
+}
+
+pub struct RankTracks {
+    pub rank: u32,
+    pub host: String,
+    /// By thread number.
+    pub threads: Vec<Track>,
+}
+
+/// A quantity's mean over each of a row of equal stretches of time.
+pub struct Counter {
+    pub name: &'static str,
+    pub is_bytes: bool,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub step_ns: u64,
+    pub means: Vec<f64>,
+}

@@ -1,0 +1,193 @@
+//! Wait states. A call's wait is the largest over all that it completed, so the call is kept until
+//! the other end of each is known.
+
+use std::cmp::Reverse;
+
+use bytemuck::{Pod, Zeroable};
+use rankfold_profile::WaitKind;
+use slab::Slab;
+
+use crate::context::Context;
+use crate::note::Answer;
+use crate::rank::Rank;
+use crate::{Place, Span, Wait};
+
+/// Stands for a send or a collective until word comes of its other end.
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct TicketId(u32);
+
+impl TicketId {
+    pub const NONE: Self = Self(u32::MAX);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CallId(u32);
+
+enum Ticket {
+    Out,
+    /// The call that completed it awaits the answer.
+    Completed(CallId),
+    Answered(Place, WaitKind),
+    /// No call will complete it.
+    Dropped,
+}
+
+/// The fruitless polls that lead up to a call. They start at the call's `begin_ns`.
+#[derive(Clone, Copy, Default)]
+pub struct Prelude {
+    pub end_ns: u64,
+    /// How much of it was spent in MPI or spinning, and not on work between polls.
+    pub busy_ns: u64,
+}
+
+pub struct PendingCall {
+    pub span: Span,
+    pub prelude: Prelude,
+    /// Index into the rank's sites.
+    pub site: u32,
+    pub is_hidden: bool,
+    /// Other ends still unknown, and one more while the call is being read.
+    unknown: u32,
+    /// The end of the longest wait so far, and its cause.
+    until_ns: u64,
+    cause: Place,
+    kind: WaitKind,
+}
+
+impl PendingCall {
+    /// The time waited during the prelude, and within the call itself.
+    fn waited_ns(&self) -> (u64, u64) {
+        let Self { span, prelude, until_ns, .. } = *self;
+        let polled_ns = match until_ns.min(prelude.end_ns).saturating_sub(span.begin_ns) {
+            0 => 0,
+            overlap_ns => {
+                let share = u128::from(overlap_ns) * u128::from(prelude.busy_ns);
+                (share / u128::from(prelude.end_ns - span.begin_ns)) as u64
+            }
+        };
+        (polled_ns, until_ns.saturating_sub(span.enter_ns))
+    }
+}
+
+#[derive(Default)]
+pub struct Waits {
+    tickets: Slab<Ticket>,
+    calls: Slab<PendingCall>,
+}
+
+impl Waits {
+    #[inline]
+    pub fn issue_ticket(&mut self) -> TicketId {
+        TicketId(self.tickets.insert(Ticket::Out) as u32)
+    }
+
+    /// Starts to keep a call. [`Rank::release`] must follow when all its records are read.
+    #[inline]
+    pub fn keep(&mut self, span: Span, prelude: Prelude, site: u32, is_hidden: bool) -> CallId {
+        let (cause, kind) = (Place::NOWHERE, WaitKind::LateSender);
+        let call = PendingCall { span, prelude, site, is_hidden, unknown: 1, until_ns: 0, cause, kind };
+        CallId(self.calls.insert(call) as u32)
+    }
+
+    #[inline]
+    pub fn call(&self, call: CallId) -> &PendingCall {
+        &self.calls[call.0 as usize]
+    }
+
+    /// Keeps `call` until one more [`Rank::settle`].
+    #[inline]
+    pub fn expect_one_more(&mut self, call: CallId) {
+        self.calls[call.0 as usize].unknown += 1;
+    }
+
+    pub fn drop_ticket(&mut self, ticket: TicketId) {
+        match &mut self.tickets[ticket.0 as usize] {
+            Ticket::Answered(..) => drop(self.tickets.remove(ticket.0 as usize)),
+            state => *state = Ticket::Dropped,
+        }
+    }
+
+    /// Whether the send of a ticket that no call has completed met a receive.
+    pub fn was_met(&self, ticket: TicketId) -> bool {
+        matches!(self.tickets[ticket.0 as usize], Ticket::Answered(cause, _) if cause != Place::NOWHERE)
+    }
+}
+
+impl Rank<'_> {
+    /// Notes that `call` completed what `ticket` stands for.
+    #[inline]
+    pub fn complete_ticket(&mut self, ticket: TicketId, call: CallId, cx: &mut Context<'_, '_>) {
+        cx.waits.expect_one_more(call);
+        let state = &mut cx.waits.tickets[ticket.0 as usize];
+        if let Ticket::Answered(cause, kind) = std::mem::replace(state, Ticket::Completed(call)) {
+            cx.waits.tickets.remove(ticket.0 as usize);
+            self.settle(call, cause, kind, cx);
+        }
+    }
+
+    #[inline]
+    pub fn take_answer(&mut self, answer: &Answer, cx: &mut Context<'_, '_>) {
+        let (ticket, kind) = (answer.ticket.0 as usize, WaitKind::ALL[answer.kind as usize]);
+        if let state @ Ticket::Out = &mut cx.waits.tickets[ticket] {
+            *state = Ticket::Answered(answer.cause, kind);
+        } else if let Ticket::Completed(call) = cx.waits.tickets.remove(ticket) {
+            self.settle(call, answer.cause, kind, cx);
+        }
+    }
+
+    /// Tells `call` of one other end: the entry of the call there, or [`Place::NOWHERE`].
+    #[inline]
+    pub fn settle(&mut self, id: CallId, cause: Place, kind: WaitKind, cx: &mut Context<'_, '_>) {
+        let call = &mut cx.waits.calls[id.0 as usize];
+        // A send that ended before its receive was posted did not need it.
+        let is_needless = kind == WaitKind::LateReceiver && cause.ns >= call.span.leave_ns;
+        if cause.rank != Place::NOWHERE.rank && !is_needless {
+            let until_ns = cause.ns.min(call.span.leave_ns);
+            // Ties are broken by the facts alone, since answers come in no fixed order.
+            if (until_ns, Reverse((kind, cause.rank))) > (call.until_ns, Reverse((call.kind, call.cause.rank)))
+            {
+                (call.until_ns, call.cause, call.kind) = (until_ns, cause, kind);
+            }
+            if let Some(observer) = &mut cx.observer
+                && (kind != WaitKind::LateReceiver || cause.ns > call.span.begin_ns)
+            {
+                observer.dependency(cause, &call.span, kind);
+            }
+        }
+        self.release(id, cx);
+    }
+
+    #[inline]
+    pub fn release(&mut self, id: CallId, cx: &mut Context<'_, '_>) {
+        let call = &mut cx.waits.calls[id.0 as usize];
+        call.unknown -= 1;
+        if call.unknown == 0 {
+            let call = cx.waits.calls.remove(id.0 as usize);
+            if call.until_ns > call.span.begin_ns && !call.is_hidden {
+                self.charge(&call, cx);
+            }
+        }
+    }
+
+    fn charge(&mut self, call: &PendingCall, cx: &mut Context<'_, '_>) {
+        let (span, kind, cause) = (&call.span, call.kind, call.cause);
+        let (polled_ns, blocked_ns) = call.waited_ns();
+        let wait_ns = polled_ns + blocked_ns;
+        self.sites.sites[call.site as usize].wait_ns[kind as usize] += wait_ns;
+        *self.waited_for.at(cause.rank, cx.roster.ranks()) += wait_ns;
+        cx.blame(span.site, kind, cause.rank, wait_ns);
+        let shown = if polled_ns > blocked_ns {
+            span.begin_ns..call.until_ns.min(call.prelude.end_ns)
+        } else {
+            span.enter_ns..call.until_ns
+        };
+        let slice_end_ns = if polled_ns > blocked_ns { call.prelude.end_ns } else { span.leave_ns };
+        if self.is_shown {
+            cx.canvas.draw_wait(&mut self.lanes[span.thread as usize].track, shown, slice_end_ns, kind, cause.rank);
+        }
+        if let Some(observer) = cx.observer.as_mut().filter(|_| wait_ns > 0) {
+            observer.wait(&Wait { call: *span, kind, wait_ns, cause });
+        }
+    }
+}
