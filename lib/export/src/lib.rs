@@ -4,11 +4,19 @@
 #![forbid(unsafe_code)]
 
 mod closing;
+mod json;
+mod perfetto;
+mod staged;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub use rankfold_fold::{Alone, Error, Exchange, Share, TimelineOptions};
-use rankfold_profile::Profile;
+use rankfold_fold::Team;
+use rankfold_format::run::{PROFILE_FILE, TRACE_FILE};
+use rankfold_profile::{Profile, RankSet};
+
+use crate::staged::Staged;
 
 /// What worker 0 has written.
 #[derive(Clone, Debug)]
@@ -18,6 +26,8 @@ pub struct Folded {
     pub directory: PathBuf,
     /// Calls that the timeline shows only within summary slices.
     pub summarised_calls: u64,
+    /// The ranks on the timeline, where the job has too many to show and none were asked for.
+    pub first_ranks: Option<RankSet>,
 }
 
 /// Folds `share`, together with the other workers of `exchange`, who must all give the same `timeline`.
@@ -26,11 +36,34 @@ pub struct Folded {
 /// rename. If one worker fails, all return an error. No thread is started. `progress` is told the
 /// calls read so far and in all, over the whole job.
 pub fn fold_to_files(
-    _exchange: &mut dyn Exchange,
-    _share: Share,
-    _output: &Path,
-    _timeline: &TimelineOptions,
-    _progress: &dyn Fn(u64, u64),
+    exchange: &mut dyn Exchange,
+    share: Share,
+    output: &Path,
+    timeline: &TimelineOptions,
+    progress: &dyn Fn(u64, u64),
 ) -> Result<Option<Folded>, Error> {
-    Err(Error::Failed("this build cannot fold yet".to_owned()))
+    Team::run(exchange, |team| {
+        let is_writer = team.worker() == 0;
+        let stage = |name| is_writer.then(|| Staged::create(output, name)).transpose();
+        // A place that cannot be written to is better known before the work than after.
+        stage(TRACE_FILE)?;
+        let ranks = share.ranks;
+        let mut fold = rankfold_fold::fold(team, share, timeline, None, progress)?;
+        let summarised_calls = team.reduce(fold.timeline.summarised_calls(), |all, own| *all += own)?;
+        let first_ranks = fold.timeline.shown.clone().filter(|_| timeline.ranks.is_none());
+
+        let mut trace = stage(TRACE_FILE)?;
+        perfetto::write_trace(team, &mut fold, ranks, |bytes| {
+            trace.iter_mut().try_for_each(|trace| trace.write(|out| out.write_all(bytes)))
+        })?;
+        let (Some(profile), Some(trace), Some(mut json)) = (fold.profile, trace, stage(PROFILE_FILE)?) else {
+            return Ok(None);
+        };
+        json.write(|out| json::write_profile(&profile, out))?;
+        // The profile comes last, since it is what says that a run has been folded.
+        trace.publish()?;
+        json.publish()?;
+        let (directory, summarised_calls) = (output.to_owned(), summarised_calls.unwrap_or(0));
+        Ok(Some(Folded { profile, directory, summarised_calls, first_ranks }))
+    })
 }

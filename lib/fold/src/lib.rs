@@ -40,7 +40,8 @@ pub use exchange::{Alone, Exchange, ThreadExchange};
 pub use observer::{CollectiveId, Message, Observer, Place, Role, Span, Wait};
 pub use options::{Share, TimelineOptions};
 use rankfold_format::{Members, RankFile};
-use rankfold_profile::{Profile, StretchEnd};
+use rankfold_mpi_api::Function;
+use rankfold_profile::{Location, Profile};
 pub use sites::SiteId;
 pub use team::Team;
 
@@ -52,7 +53,7 @@ pub struct Fold {
     pub profile: Option<Profile>,
     pub timeline: timeline::Timeline,
     /// The function and place of each of this worker's [`SiteId`]s.
-    pub sites: Vec<StretchEnd>,
+    pub sites: Vec<(Function, Location)>,
     /// From the first call's entry to the last sign of life.
     pub wall: Range<u64>,
     /// From the earliest end of `MPI_Init` to the latest start of `MPI_Finalize`.

@@ -9,6 +9,7 @@ mod notes;
 mod ranks;
 mod stalls;
 
+use rankfold_mpi_api::Function;
 use rankfold_profile::{FORMAT_VERSION, Profile};
 
 use self::atlas::Atlas;
@@ -36,7 +37,7 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>) -> Result<Fold, Er
     job::fill(team, &pass, &measured, &mut profile)?;
     notes::fill(team, &pass, &atlas, &mut profile)?;
 
-    let sites = (0..pass.cx.sites.sites.values.len()).map(|site| atlas.end(atlas.keys[site])).collect();
+    let sites = atlas.keys.iter().map(|&key| (Function(key.1), atlas.end(key).location)).collect();
     let (wall, profile) = (pass.wall.clone(), (team.worker() == 0).then_some(profile));
     Ok(Fold { profile, timeline: timeline(team, pass)?, sites, wall, measured })
 }

@@ -21,6 +21,18 @@ pub struct Timeline {
     pub shown: Option<RankSet>,
 }
 
+impl Timeline {
+    /// How many calls it shows only within summaries.
+    pub fn summarised_calls(&self) -> u64 {
+        let slices = self.ranks.iter().flat_map(|rank| &rank.threads).flat_map(|track| &track.slices);
+        let calls = |slice: &Slice| match &slice.content {
+            Content::Summary(shares) => shares.iter().map(|share| share.calls).sum(),
+            _ => 0,
+        };
+        slices.map(calls).sum()
+    }
+}
+
 pub struct RankTracks {
     pub rank: u32,
     pub host: String,

@@ -165,6 +165,9 @@ impl Slice {
 }
 
 impl Track {
+    pub fn is_empty(&self) -> bool {
+        self.slices.is_empty() && self.arrows.is_empty()
+    }
     /// Brings the track to a coarser grain, which must be a power of two.
     pub(crate) fn coarsen(&mut self, grain_ns: u64, sites: &SiteTable) {
         self.slices.dedup_by(|next, kept| {
