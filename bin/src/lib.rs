@@ -2,7 +2,7 @@
 
 mod exit;
 mod load;
-mod merge;
+pub mod merge;
 pub mod report;
 pub mod run;
 

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use rankfold_fold::TimelineOptions;
 use rankfold_format::Run;
 use rankfold_format::run::{PROFILE_FILE, RANKS_DIRECTORY};
-use rankfold_profile::{FORMAT_VERSION, Profile};
+use rankfold_profile::{FORMAT_VERSION, Profile, RankState};
 
 use crate::{default_jobs, merge};
 
@@ -20,14 +20,22 @@ pub fn load_profile(path: &Path) -> anyhow::Result<Profile> {
     if file.is_file() && !path.join(RANKS_DIRECTORY).exists() {
         return read_profile(&file);
     }
-    if is_fresh(path).unwrap_or(false)
-        && let Ok(profile) = read_profile(&file)
-        && !profile.job.running
-    {
+    let folded = read_profile(&file).ok().filter(|profile| !profile.job.running);
+    let folded = match folded {
+        Some(profile) if is_fresh(path).unwrap_or(false) => return Ok(profile),
+        stale => stale,
+    };
+    let run = Run::discover(&[path])?;
+    // A profile of several hosts' directories knows more than this one holds.
+    let recorded =
+        |profile: &Profile| profile.ranks.iter().filter(|rank| rank.state != RankState::Missing).count();
+    if let Some(profile) = folded.filter(|profile| recorded(profile) > run.files.len()) {
         return Ok(profile);
     }
-    let run = Run::discover(&[path])?;
-    Ok(merge(&run, path, &TimelineOptions::default(), default_jobs())?.profile)
+    // Somebody else's run can be read about too.
+    let scratch = tempfile::tempfile_in(path).is_err().then(tempfile::tempdir).transpose()?;
+    let output = scratch.as_ref().map_or(path, |scratch| scratch.path());
+    Ok(merge(&run, output, &TimelineOptions::default(), default_jobs())?.profile)
 }
 
 /// Whether the run's profile was written after its last rank file.

@@ -43,9 +43,12 @@ impl Folded {
             ));
         }
         if let Some(ranks) = &self.first_ranks {
- lines.push(format!("The timeline shows only {}. For others, use rankfold-merge --ranks.", ranks.phrase()));
-}
-let path = |name| printable(&self.directory.join(name).to_string_lossy());
+            lines.push(format!(
+                "The timeline shows only {}. For others, use rankfold-merge --ranks.",
+                ranks.phrase()
+            ));
+        }
+        let path = |name| printable(&self.directory.join(name).to_string_lossy());
         lines.push(format!("Timeline: {} (open it at ui.perfetto.dev)", path(TRACE_FILE)));
         lines.push(format!("Profile:  {}", path(PROFILE_FILE)));
         lines.push(format!("Next:     rankfold-report {}", shell_argument(&self.directory)));

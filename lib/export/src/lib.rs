@@ -11,8 +11,8 @@ mod staged;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-pub use rankfold_fold::{Alone, Error, Exchange, Share, TimelineOptions};
 use rankfold_fold::Team;
+pub use rankfold_fold::{Alone, Error, Exchange, Share, TimelineOptions};
 use rankfold_format::run::{PROFILE_FILE, TRACE_FILE};
 use rankfold_profile::{Profile, RankSet};
 

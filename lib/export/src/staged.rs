@@ -16,7 +16,10 @@ pub struct Staged {
 fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| {
         let cause = cause.raw_os_error().map_or_else(|| cause.kind().to_string(), |_| cause.to_string());
-        Error::failed(format!("cannot write {}: {cause}. Choose another place with rankfold-merge -o", path.display()))
+        Error::failed(format!(
+            "cannot write {}: {cause}. Choose another place with rankfold-merge -o",
+            path.display()
+        ))
     }
 }
 
@@ -30,7 +33,10 @@ impl Staged {
         Ok(Self { file: BufWriter::with_capacity(1 << 16, file.map_err(cannot_write(&path))?), path })
     }
 
-    pub fn write(&mut self, write: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>) -> Result<(), Error> {
+    pub fn write(
+        &mut self,
+        write: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>,
+    ) -> Result<(), Error> {
         write(&mut self.file).and_then(|()| self.file.flush()).map_err(cannot_write(&self.path))
     }
 

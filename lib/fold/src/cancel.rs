@@ -18,7 +18,8 @@ impl Rank<'_> {
 
     pub fn tell_cancelling(&self, request: &Request, step: u64, cx: &mut Context<'_, '_>) {
         if let Operation::Send { ticket, to, tag, context, .. } = request.operation {
-            cx.has_cancelled = true; cx.outbox.post(&cx.roster, to, Cancelling { context, from: self.number, to, tag, ticket, step });
+            cx.has_cancelled = true;
+            cx.outbox.post(&cx.roster, to, Cancelling { context, from: self.number, to, tag, ticket, step });
         }
     }
 
@@ -50,7 +51,9 @@ impl Rank<'_> {
     pub fn forget(&mut self, request: &Request, cx: &mut Context<'_, '_>) {
         match request.operation {
             // Programs cancel and free a receive that they expect no message for.
-            Operation::Receive { .. } | Operation::Wildcard { .. } if request.is_cancelling && self.is_pairing => {
+            Operation::Receive { .. } | Operation::Wildcard { .. }
+                if request.is_cancelling && self.is_pairing =>
+            {
                 self.abort(request, cx);
             }
             Operation::Send { ticket, .. } | Operation::Collective { taken: Some((ticket, _)), .. } => {

@@ -86,14 +86,15 @@ pub struct Home {
 impl Home {
     #[inline]
     pub fn take(&mut self, note: &Arrived, cx: &mut Context<'_, '_>) {
-        let mut entry = match self.gatherings.entry(CollectiveId { context: note.context, sequence: note.sequence }) {
-            Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => entry.insert_entry(Gathering {
-                members: self.spare.pop().unwrap_or_default(),
-                expected: u32::MAX,
-                last: [Place::NOWHERE; 3],
-            }),
-        };
+        let mut entry =
+            match self.gatherings.entry(CollectiveId { context: note.context, sequence: note.sequence }) {
+                Entry::Occupied(entry) => entry,
+                Entry::Vacant(entry) => entry.insert_entry(Gathering {
+                    members: self.spare.pop().unwrap_or_default(),
+                    expected: u32::MAX,
+                    last: [Place::NOWHERE; 3],
+                }),
+            };
         let gathering = entry.get_mut();
         let Arrived { member, ticket, kind, side, .. } = *note;
         gathering.members.push(Member { rank: member.rank, ticket, kind: kind as u8, side: side as u8 });

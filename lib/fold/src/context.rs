@@ -51,7 +51,12 @@ pub struct Context<'a, 'o> {
 }
 
 impl<'o> Context<'_, 'o> {
-    pub fn new(roster: Roster, outbox: Outbox, canvas: Canvas, observer: Option<&'o mut dyn Observer>) -> Self {
+    pub fn new(
+        roster: Roster,
+        outbox: Outbox,
+        canvas: Canvas,
+        observer: Option<&'o mut dyn Observer>,
+    ) -> Self {
         let sizes = vec![Traffic::default(); u64::BITS as usize + 1];
         Self {
             roster,
@@ -61,7 +66,10 @@ impl<'o> Context<'_, 'o> {
             waits: Waits::default(),
             causes: Vec::new(),
             counts: MessageCounts { sizes, ..MessageCounts::default() },
-            has_cancelled: false, is_pairing_put_off: false, canvas, activity: Vec::new(),
+            has_cancelled: false,
+            is_pairing_put_off: false,
+            canvas,
+            activity: Vec::new(),
             observer,
         }
     }

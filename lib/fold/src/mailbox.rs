@@ -116,7 +116,9 @@ impl Mailbox {
                 let is_used = !channel.sends.is_empty() || !channel.receives.is_empty() || channel.is_blocked;
                 if !is_used {
                     let Channel { sends, receives, .. } = self.channels.remove(id.0 as usize);
-                    self.spare.extend((sends.capacity().max(receives.capacity()) <= 4).then_some((sends, receives)));
+                    self.spare.extend(
+                        (sends.capacity().max(receives.capacity()) <= 4).then_some((sends, receives)),
+                    );
                 }
                 is_used
             });
@@ -124,7 +126,8 @@ impl Mailbox {
             self.sweep_at = (self.channels.len() * 2).max(self.numbers.capacity() / 2);
         }
         let (sends, receives) = self.spare.pop().unwrap_or_default();
-        let id = ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_blocked: false }) as u32);
+        let id =
+            ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_blocked: false }) as u32);
         self.numbers.insert(envelope, id);
         id
     }
@@ -175,7 +178,8 @@ impl Mailbox {
         if self.wildcards.is_empty() {
             return false;
         }
-        let blocks = self.first_wildcard(self.channels[id.0 as usize].envelope).is_some_and(|first| first < order);
+        let blocks =
+            self.first_wildcard(self.channels[id.0 as usize].envelope).is_some_and(|first| first < order);
         if blocks && !std::mem::replace(&mut self.channel(id).is_blocked, true) {
             self.blocked.push(id);
         }
@@ -190,7 +194,8 @@ impl Mailbox {
     /// Gives up on the receives that have not completed: they become `fate`.
     pub fn close(&mut self, fate: Progress) {
         for id in self.channel_ids() {
-            let first_wildcard = self.first_wildcard(self.channels[id.0 as usize].envelope).unwrap_or(u64::MAX);
+            let first_wildcard =
+                self.first_wildcard(self.channels[id.0 as usize].envelope).unwrap_or(u64::MAX);
             for receive in &mut self.channel(id).receives {
                 receive.is_unsure |= receive.order > first_wildcard;
                 if receive.progress == Progress::Posted {

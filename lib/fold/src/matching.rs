@@ -58,7 +58,8 @@ impl Rank<'_> {
             let channel = self.mailbox.channel(id);
             let Some(&receive) = channel.receives.front() else {
                 // Until the end, a send may still be cancelled. Only where they could pile up do they go at once.
-                if self.has_all_sends || (!self.is_pairing && (self.has_gap || !self.is_file_whole)) { channel.sends.drain(..).for_each(|send| strand(&send, Place::NOWHERE, cx));
+                if self.has_all_sends || (!self.is_pairing && (self.has_gap || !self.is_file_whole)) {
+                    channel.sends.drain(..).for_each(|send| strand(&send, Place::NOWHERE, cx));
                 }
                 return;
             };
@@ -108,7 +109,13 @@ impl Rank<'_> {
     }
 
     #[inline]
-    fn count_message(&mut self, send: &Sent, receive: &Receive, call: Option<CallId>, cx: &mut Context<'_, '_>) {
+    fn count_message(
+        &mut self,
+        send: &Sent,
+        receive: &Receive,
+        call: Option<CallId>,
+        cx: &mut Context<'_, '_>,
+    ) {
         answer(send, if receive.is_unsure { Place::NOWHERE } else { receive.posted }, cx);
         let call = call.map(|call| cx.waits.call(call));
         let completed = call.map(|call| call.span);
@@ -131,7 +138,10 @@ impl Rank<'_> {
         let (thread, landing) = match completed {
             Some(span) => (span.thread, span.enter_ns..span.leave_ns),
             // With no completion to point at, the arrow ends where both have been posted.
-            None => (receive.posted.thread, receive.posted.ns.max(sent.start + 1)..receive.posted.ns.max(sent.start + 1)),
+            None => (
+                receive.posted.thread,
+                receive.posted.ns.max(sent.start + 1)..receive.posted.ns.max(sent.start + 1),
+            ),
         };
         cx.counts.violations += u64::from(landing.end < sent.start);
         cx.canvas.bytes_in_flight.add(sent.start, landing.end, bytes);

@@ -40,7 +40,9 @@ impl Rank<'_> {
     #[inline(always)]
     pub fn apply(&mut self, shape: &Shape, call: &mut Playing, cx: &mut Context<'_, '_>) {
         match (shape.op(), shape.mode()) {
-            (Op::Done, _) => self.end_requests(shape.handle, |rank, request| rank.complete(&request, shape, call, cx)),
+            (Op::Done, _) => {
+                self.end_requests(shape.handle, |rank, request| rank.complete(&request, shape, call, cx))
+            }
             (Op::Aborted, _) => self.end_requests(shape.handle, |rank, request| rank.abort(&request, cx)),
             (Op::Free, _) => {
                 self.requests.prepared.remove(&shape.handle);
@@ -86,11 +88,24 @@ impl Rank<'_> {
     fn blank_request(&self, shape: &Shape, call: &mut Playing) -> Request {
         call.comm = self.comms.position(shape.comm);
         let (site, comm, is_hidden) = (call.site, call.comm, call.is_hidden);
-        Request { operation: Operation::Local, site, comm, is_hidden, is_cancelling: false, paired_bytes: None }
+        Request {
+            operation: Operation::Local,
+            site,
+            comm,
+            is_hidden,
+            is_cancelling: false,
+            paired_bytes: None,
+        }
     }
 
     #[inline(always)]
-    pub fn post(&mut self, shape: &Shape, private: Private, call: &mut Playing, cx: &mut Context<'_, '_>) -> Request {
+    pub fn post(
+        &mut self,
+        shape: &Shape,
+        private: Private,
+        call: &mut Playing,
+        cx: &mut Context<'_, '_>,
+    ) -> Request {
         let mut request = self.blank_request(shape, call);
         let context = private.map_or(self.comms.all[request.comm as usize].context, |(context, _)| context);
         match shape.op() {
@@ -99,7 +114,9 @@ impl Rank<'_> {
                 self.move_bytes(&request, shape.bytes, 0, call);
                 request.operation = self.post_send(shape, context, call, cx);
             }
-            Op::Receive | Op::Probe | Op::MatchedProbe => request.operation = self.post_receive(shape, context, call),
+            Op::Receive | Op::Probe | Op::MatchedProbe => {
+                request.operation = self.post_receive(shape, context, call)
+            }
             Op::PairedReceive => {
                 request.paired_bytes = Some(shape.received);
                 if shape.peer != Peer::NONE {
@@ -118,15 +135,23 @@ impl Rank<'_> {
     }
 
     #[inline(always)]
-    fn post_send(&mut self, shape: &Shape, context: u64, call: &Playing, cx: &mut Context<'_, '_>) -> Operation {
+    fn post_send(
+        &mut self,
+        shape: &Shape,
+        context: u64,
+        call: &Playing,
+        cx: &mut Context<'_, '_>,
+    ) -> Operation {
         let is_counted = u64::from(!call.is_hidden && !call.is_open);
         self.sites.sites[call.site as usize].messages_sent += is_counted;
         match self.comms.all[call.comm as usize].group.find(shape.peer) {
             Whereabouts::World(to) if self.is_pairing && !cx.roster.is_missing(to) => {
                 let (ticket, tag) = (cx.waits.issue_ticket(), shape.tag);
-                let flags = (u32::from(call.is_hidden) * Sent::HIDDEN) | (u32::from(call.is_open) * Sent::OPEN);
+                let flags =
+                    (u32::from(call.is_hidden) * Sent::HIDDEN) | (u32::from(call.is_open) * Sent::OPEN);
                 let call_ns = call.span.leave_ns - call.span.enter_ns;
-                let sent = Sent { from: call.entry(), call_ns, context, bytes: shape.bytes, to, tag, ticket, flags };
+                let sent =
+                    Sent { from: call.entry(), call_ns, context, bytes: shape.bytes, to, tag, ticket, flags };
                 cx.outbox.post(&cx.roster, to, sent);
                 return Operation::Send { ticket, to, tag, context, bytes: shape.bytes };
             }
@@ -157,7 +182,12 @@ impl Rank<'_> {
             self.mailbox.post_wildcard(envelope, order);
             Operation::Wildcard { pattern: envelope, order, posted }
         } else {
-            Operation::Receive { channel: self.mailbox.insert(envelope, receive), order, source, tag: shape.tag }
+            Operation::Receive {
+                channel: self.mailbox.insert(envelope, receive),
+                order,
+                source,
+                tag: shape.tag,
+            }
         }
     }
 
@@ -193,18 +223,26 @@ impl Rank<'_> {
         }
     }
 
-    fn post_collective(&mut self, shape: &Shape, private: Private, call: &Playing, cx: &mut Context<'_, '_>) -> Operation {
+    fn post_collective(
+        &mut self,
+        shape: &Shape,
+        private: Private,
+        call: &Playing,
+        cx: &mut Context<'_, '_>,
+    ) -> Operation {
         let comm = &mut self.comms.all[call.comm as usize];
         if !self.is_pairing || comm.label.is_none() {
             return Operation::Local;
         }
         let next = |count: &mut u64| std::mem::replace(count, *count + 1);
         let ordinal = private.is_none().then(|| next(&mut comm.collectives));
-        let taken = role_in(shape, &comm.group, self.number).filter(|_| comm.group.size > 1).and_then(|role| {
-            let (context, sequence) = private.unwrap_or_else(|| (comm.context, next(&mut comm.timed_collectives)));
-            let collective = CollectiveId { context, sequence };
-            Some((arrive(collective, call.entry(), role, &comm.group, cx)?, collective))
-        });
+        let taken =
+            role_in(shape, &comm.group, self.number).filter(|_| comm.group.size > 1).and_then(|role| {
+                let (context, sequence) =
+                    private.unwrap_or_else(|| (comm.context, next(&mut comm.timed_collectives)));
+                let collective = CollectiveId { context, sequence };
+                Some((arrive(collective, call.entry(), role, &comm.group, cx)?, collective))
+            });
         Operation::Collective { taken, ordinal }
     }
 
@@ -218,13 +256,15 @@ impl Rank<'_> {
             let key = (comm.context, shape.peer.0, shape.tag, shape.op() == Op::Send);
             (shape.mode() == Mode::Partitioned).then(|| self.requests.partitioned.entry(key).or_default())
         };
-        let private_context = made_before.map(|made| private_context(comm.context, std::mem::replace(made, *made + 1)));
+        let private_context =
+            made_before.map(|made| private_context(comm.context, std::mem::replace(made, *made + 1)));
         self.requests.prepared.insert(shape.handle, Prepared { shape: *shape, private_context, starts: 0 });
     }
 
     fn start(&mut self, handle: u64, call: &mut Playing, cx: &mut Context<'_, '_>) {
         if let Some(prepared) = self.requests.prepared.get_mut(&handle) {
-            let (shape, private) = (prepared.shape, prepared.private_context.map(|own| (own, prepared.starts)));
+            let (shape, private) =
+                (prepared.shape, prepared.private_context.map(|own| (own, prepared.starts)));
             prepared.starts += 1;
             let request = self.post(&shape, private, call, cx);
             self.requests.push(handle, request);

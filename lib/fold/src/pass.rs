@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use rankfold_format::{Decompressor, Event, Members, Op, RankFile};
+use rankfold_profile::text::duration;
 use serde::{Deserialize, Serialize};
 
 use crate::collectives::Home;
@@ -33,14 +34,17 @@ struct Status {
     /// The largest of any worker.
     load: u64,
     calls_read: u64,
-    cost: Cost, has_cancelled: bool, }
+    cost: Cost,
+    has_cancelled: bool,
+}
 
 impl Status {
     fn merge(&mut self, other: Self) {
         self.next_ns = self.next_ns.min(other.next_ns);
         self.load = self.load.max(other.load);
         self.calls_read += other.calls_read;
-        self.cost.add(other.cost); self.has_cancelled |= other.has_cancelled;
+        self.cost.add(other.cost);
+        self.has_cancelled |= other.has_cancelled;
     }
 }
 
@@ -82,8 +86,10 @@ impl<'a, 'o> Pass<'a, 'o> {
             pass.read(next_ns + width_ns, &mut quota);
             let status = pass.exchange(team, (2 * aim - quota) as u64 * FULL_LOAD / aim as u64)?;
             // A worker that used up its quota cannot say by how much the horizon was too far.
-            let load = if status.load >= 2 * FULL_LOAD { 8 * FULL_LOAD } else { status.load.max(FULL_LOAD / 4) };
-            width_ns = (u128::from(width_ns) * u128::from(FULL_LOAD) / u128::from(load)).clamp(16, 1 << 60) as u64;
+            let load =
+                if status.load >= 2 * FULL_LOAD { 8 * FULL_LOAD } else { status.load.max(FULL_LOAD / 4) };
+            width_ns =
+                (u128::from(width_ns) * u128::from(FULL_LOAD) / u128::from(load)).clamp(16, 1 << 60) as u64;
             next_ns = status.next_ns;
             progress(status.calls_read, all_calls);
         }
@@ -107,16 +113,33 @@ impl<'a, 'o> Pass<'a, 'o> {
                 wall = (wall.0.min(reader.common(first_ns)), wall.1.max(reader.common(file.alive_ns)));
             }
         }
-        let (first_ns, last_ns) = team.all_reduce(wall, |all, own| *all = (all.0.min(own.0), all.1.max(own.1)))?;
+        let (first_ns, last_ns) =
+            team.all_reduce(wall, |all, own| *all = (all.0.min(own.0), all.1.max(own.1)))?;
         let wall = first_ns.min(last_ns)..last_ns;
+
+        if timeline.from_ns > wall.end - wall.start {
+            let (from, length) = (duration(timeline.from_ns), duration(wall.end - wall.start));
+            return Err(Error::failed(format!(
+                "--from ({from}) is past the end of the run, which lasted {length}"
+            )));
+        }
 
         let roster = Roster::agree(team, world.len() as u32, files)?;
         let canvas = Canvas::new(timeline, roster.ranks(), &wall, team.worker(), team.workers());
         let mut cx = Context::new(roster, Outbox::new(team), canvas, observer);
         let ranks = files.iter().map(|file| Rank::new(file, world, &mut cx)).collect();
         let (home, decompressor) = (Home::default(), Decompressor::default());
-        let mut pass =
-            Self { ranks, readers, cx, home, decompressor, wall, start_ns: 0, calls_read: 0, damage: Vec::new() };
+        let mut pass = Self {
+            ranks,
+            readers,
+            cx,
+            home,
+            decompressor,
+            wall,
+            start_ns: 0,
+            calls_read: 0,
+            damage: Vec::new(),
+        };
         pass.find_start(team)?;
         Ok(pass)
     }
@@ -168,12 +191,15 @@ impl<'a, 'o> Pass<'a, 'o> {
     /// Swaps notes, agrees on the job's status and the timeline's grain, and acts on the notes.
     fn exchange(&mut self, team: &mut Team<'_>, load: u64) -> Result<Status, Error> {
         let next_ns = self.readers.iter().filter_map(Reader::next_ns).min().unwrap_or(u64::MAX);
-        let has_cancelled = std::mem::take(&mut self.cx.has_cancelled); let own = Status { next_ns, load, has_cancelled, calls_read: self.calls_read, cost: self.cx.canvas.cost };
+        let has_cancelled = std::mem::take(&mut self.cx.has_cancelled);
+        let own =
+            Status { next_ns, load, has_cancelled, calls_read: self.calls_read, cost: self.cx.canvas.cost };
         let incoming = self.cx.outbox.swap(team)?;
         // Both meetings come together, so that workers wait for each other once a round.
         let status = team.all_reduce(own, Status::merge)?;
         self.fit_budget(team, status.cost)?;
-        self.cx.is_pairing_put_off = status.has_cancelled; self.take_notes(&incoming);
+        self.cx.is_pairing_put_off = status.has_cancelled;
+        self.take_notes(&incoming);
         self.cx.outbox.recycle(incoming);
         Ok(status)
     }

@@ -116,7 +116,8 @@ impl<'a> Rank<'a> {
             is_shown: cx.canvas.shows(file.rank),
             is_pairing: true,
             has_all_sends: false,
-            is_file_whole: file.stopped.is_none() && file.damage.is_empty(), has_paused: false,
+            is_file_whole: file.stopped.is_none() && file.damage.is_empty(),
+            has_paused: false,
             has_gap: false,
             hidden_calls: 0,
             stuck: Vec::new(),
@@ -152,7 +153,9 @@ impl<'a> Rank<'a> {
         if self.is_shown && cx.canvas.overlaps(&(call.enter_ns..call.leave_ns)) {
             let track = &mut self.lanes[thread as usize].track;
             cx.canvas.draw_call(track, call, &cx.sites, || match last.op() {
-                Op::Polls => Content::Polls { site: playing.span.site, calls: call.calls, inside_ns: call.inside_ns },
+                Op::Polls => {
+                    Content::Polls { site: playing.span.site, calls: call.calls, inside_ns: call.inside_ns }
+                }
                 _ => Content::of_call(&playing, call.shapes, comm),
             });
         }
@@ -199,9 +202,11 @@ impl<'a> Rank<'a> {
                 work_ns = between_ns;
                 let from = if is_hidden { NO_SITE } else { site };
                 let step = self.sites.step(from, shape, &self.file.modules, &mut cx.sites);
-                (step.count, step.time_ns) = (step.count + call.calls.saturating_sub(1), step.time_ns + work_ns);
+                (step.count, step.time_ns) =
+                    (step.count + call.calls.saturating_sub(1), step.time_ns + work_ns);
             }
-            let (begin_ns, busy_ns) = lane.polling.map_or((enter_ns, 0), |polls| (polls.begin_ns, polls.busy_ns));
+            let (begin_ns, busy_ns) =
+                lane.polling.map_or((enter_ns, 0), |polls| (polls.begin_ns, polls.busy_ns));
             let busy_ns = busy_ns + (leave_ns - busy_from_ns - work_ns);
             lane.polling = Some(Polling { begin_ns, busy_ns, shape: *shape });
         } else if let Some(polls) = &lane.polling {
@@ -236,7 +241,11 @@ impl<'a> Rank<'a> {
             return;
         }
         if work_ns > 0 {
-            return self.spend_part(from_ns..time.end, 1.0 - work_ns as f64 / (time.end - time.start) as f64, cx);
+            return self.spend_part(
+                from_ns..time.end,
+                1.0 - work_ns as f64 / (time.end - time.start) as f64,
+                cx,
+            );
         }
         self.life.mpi_ns += time.end - from_ns;
         self.life.counted_to_ns = time.end;

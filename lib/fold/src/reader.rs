@@ -23,8 +23,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(file: &RankFile) -> Self {
-        let cursor = |stream: &ThreadStream| Cursor { stream: stream.clone(), ahead: None, shapes: Vec::new() };
-        let mut reader = Self { cursors: file.threads.iter().map(cursor).collect(), queue: BinaryHeap::new() };
+        let cursor =
+            |stream: &ThreadStream| Cursor { stream: stream.clone(), ahead: None, shapes: Vec::new() };
+        let mut reader =
+            Self { cursors: file.threads.iter().map(cursor).collect(), queue: BinaryHeap::new() };
         reader.queue = (0..file.threads.len()).map(|index| Reverse((0, index))).collect();
         reader
     }

@@ -14,15 +14,33 @@ use crate::{CollectiveId, Place};
 pub enum Operation {
     /// Nothing that has another end.
     Local,
-    Send { ticket: TicketId, to: u32, tag: i32, context: u64, bytes: u64 },
-    Receive { channel: ChannelId, order: u64, source: u32, tag: i32 },
-    Wildcard { pattern: Envelope, order: u64, posted: Place },
+    Send {
+        ticket: TicketId,
+        to: u32,
+        tag: i32,
+        context: u64,
+        bytes: u64,
+    },
+    Receive {
+        channel: ChannelId,
+        order: u64,
+        source: u32,
+        tag: i32,
+    },
+    Wildcard {
+        pattern: Envelope,
+        order: u64,
+        posted: Place,
+    },
     /// A receive that is paired elsewhere or not at all, and only brings bytes.
     Unpaired,
     /// A receive from a peer that cannot be placed, which counts as such when it completes.
     Stray,
     /// `ordinal` counts all collectives on the communicator.
-    Collective { taken: Option<(TicketId, CollectiveId)>, ordinal: Option<u64> },
+    Collective {
+        taken: Option<(TicketId, CollectiveId)>,
+        ordinal: Option<u64>,
+    },
 }
 
 #[derive(Clone, Copy)]

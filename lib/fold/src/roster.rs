@@ -47,7 +47,8 @@ impl Roster {
                     return Err(Error::failed(format!("rank {rank} was given to two workers")));
                 }
                 let index = &mut seated[*worker as usize];
-                (seats[rank], hosts[rank]) = (Seat { worker: *worker, index: *index, is_broken: false }, host);
+                (seats[rank], hosts[rank]) =
+                    (Seat { worker: *worker, index: *index, is_broken: false }, host);
                 *index += 1;
             }
         }

@@ -130,9 +130,13 @@ impl RankSites {
     #[inline(always)]
     pub fn step(&mut self, from: u32, shape: &Shape, modules: &[Module], table: &mut SiteTable) -> &mut Step {
         let likely = self.sites.get(from as usize).map_or(0, |site| site.likely_step as usize);
-        let fits = |step: &Step| (step.address, step.function, step.from) == (shape.site, shape.function, from);
-        let number =
-            if self.steps.get(likely).is_some_and(fits) { likely } else { self.find(from, shape, modules, table) };
+        let fits =
+            |step: &Step| (step.address, step.function, step.from) == (shape.site, shape.function, from);
+        let number = if self.steps.get(likely).is_some_and(fits) {
+            likely
+        } else {
+            self.find(from, shape, modules, table)
+        };
         &mut self.steps[number]
     }
 

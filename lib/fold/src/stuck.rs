@@ -45,7 +45,8 @@ impl Rank<'_> {
     /// Plays the calls that never returned, up to `alive_ns`, since others may have seen their effect.
     pub fn play_open_calls(&mut self, reader: &Reader, alive_ns: u64, cx: &mut Context<'_, '_>) {
         let file = self.file;
-        let mut streams: Vec<_> = file.threads.iter().filter(|_| file.end.as_ref().is_none_or(|end| !end.finalized)).collect();
+        let mut streams: Vec<_> =
+            file.threads.iter().filter(|_| file.end.as_ref().is_none_or(|end| !end.finalized)).collect();
         streams.sort_by_key(|stream| stream.open_call.as_ref().map(|open| open.enter_ns));
         for stream in streams {
             let (thread, lane) = (stream.thread, &self.lanes[stream.thread as usize]);
@@ -65,7 +66,8 @@ impl Rank<'_> {
             self.lanes[thread as usize].last_leave_ns = last_leave_ns;
 
             let polling = polling.filter(|polls| polls.shape.site == shapes[0].site);
-            let mut requests: Vec<_> = awaited.iter().filter_map(|&handle| self.requests.first(handle).copied()).collect();
+            let mut requests: Vec<_> =
+                awaited.iter().filter_map(|&handle| self.requests.first(handle).copied()).collect();
             for shape in shapes.iter().filter(|shape| shape.mode() == Mode::Blocking) {
                 let is_probe = shape.op() == Op::Polls && shape.peer != Peer::NONE;
                 let mut shape = if is_probe { shape.doing(Op::Probe, Mode::Blocking) } else { *shape };
@@ -83,14 +85,25 @@ impl Rank<'_> {
                 cx.canvas.draw(&mut self.lanes[thread as usize].track, slice);
             }
             let elapsed_ns = leave_ns - polling.map_or(enter_ns, |polls| polls.begin_ns);
-            self.stuck.push(Stuck { thread, site, shapes, elapsed_ns, is_polling: polling.is_some(), requests });
+            self.stuck.push(Stuck {
+                thread,
+                site,
+                shapes,
+                elapsed_ns,
+                is_polling: polling.is_some(),
+                requests,
+            });
         }
         self.stuck.sort_by_key(|stuck| stuck.thread);
     }
 
     /// The site of the last call that returned, and when it did.
     pub fn last_call(&self) -> Option<(SiteId, u64)> {
-        let lane = self.lanes.iter().filter(|lane| lane.last_site != NO_SITE).max_by_key(|lane| lane.last_leave_ns)?;
+        let lane = self
+            .lanes
+            .iter()
+            .filter(|lane| lane.last_site != NO_SITE)
+            .max_by_key(|lane| lane.last_leave_ns)?;
         Some((self.sites.sites[lane.last_site as usize].id, lane.last_leave_ns))
     }
 
@@ -101,7 +114,8 @@ impl Rank<'_> {
         }
         let stalls = stuck.requests.iter().filter_map(|request| {
             let Operation::Collective { ordinal: Some(ordinal), .. } = request.operation else { return None };
-            let meeting = Meeting::Collective { context: self.comms.all[request.comm as usize].context, ordinal };
+            let meeting =
+                Meeting::Collective { context: self.comms.all[request.comm as usize].context, ordinal };
             let function = cx.sites.function(self.sites.sites[request.site as usize].id).0;
             Some(Stall { meeting, function, comm: request.comm })
         });
@@ -118,8 +132,12 @@ impl Rank<'_> {
                 Operation::Receive { order, source, tag, .. } if !self.served.contains(&order) => {
                     receives.push((source, tag, request.comm));
                 }
-                Operation::Wildcard { pattern, .. } => receives.push((pattern.source, pattern.tag, request.comm)),
-                Operation::Send { ticket, to, tag, .. } if !cx.waits.was_met(ticket) => sends.push((to, tag, request.comm)),
+                Operation::Wildcard { pattern, .. } => {
+                    receives.push((pattern.source, pattern.tag, request.comm))
+                }
+                Operation::Send { ticket, to, tag, .. } if !cx.waits.was_met(ticket) => {
+                    sends.push((to, tag, request.comm))
+                }
                 _ => {}
             }
         }
@@ -152,7 +170,11 @@ impl Rank<'_> {
             [(peer, tag, comm)] => (Some(peer).filter(|&peer| peer != ANY_SOURCE), tag, comm),
             _ => {
                 let comm = self.comms.position(asked.comm);
-                let comm = needs.first().map(|need| need.2).or(self.stall(stuck, cx).map(|stall| stall.comm)).unwrap_or(comm);
+                let comm = needs
+                    .first()
+                    .map(|need| need.2)
+                    .or(self.stall(stuck, cx).map(|stall| stall.comm))
+                    .unwrap_or(comm);
                 (group(comm).world_rank(asked.peer), asked.tag, comm)
             }
         };
@@ -161,7 +183,9 @@ impl Rank<'_> {
             peer,
             tag: Some(tag).filter(|&tag| tag != ANY_TAG),
             thread: stuck.thread,
-            communicator: self.comms.all[comm as usize].label.map(|label| cx.groups.labels.values[label as usize].clone()),
+            communicator: self.comms.all[comm as usize]
+                .label
+                .map(|label| cx.groups.labels.values[label as usize].clone()),
             elapsed_ns: stuck.elapsed_ns,
             polling: stuck.is_polling,
             direction,

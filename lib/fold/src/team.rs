@@ -27,7 +27,9 @@ impl Team<'_> {
     ) -> Result<T, Error> {
         let mut team = Team { exchange, has_parted: false };
         let result = catch_unwind(AssertUnwindSafe(|| work(&mut team))).unwrap_or_else(|_| {
-            Err(Error::Failed("the fold met a fault of its own. Please report it; the rank files are intact".into()))
+            Err(Error::Failed(
+                "the fold met a fault of its own. Please report it; the rank files are intact".into(),
+            ))
         });
         match result {
             Ok(value) => team.swap(team.empty_parts()).map(|_| value),

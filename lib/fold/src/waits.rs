@@ -145,7 +145,8 @@ impl Rank<'_> {
         if cause.rank != Place::NOWHERE.rank && !is_needless {
             let until_ns = cause.ns.min(call.span.leave_ns);
             // Ties are broken by the facts alone, since answers come in no fixed order.
-            if (until_ns, Reverse((kind, cause.rank))) > (call.until_ns, Reverse((call.kind, call.cause.rank)))
+            if (until_ns, Reverse((kind, cause.rank)))
+                > (call.until_ns, Reverse((call.kind, call.cause.rank)))
             {
                 (call.until_ns, call.cause, call.kind) = (until_ns, cause, kind);
             }
@@ -184,7 +185,13 @@ impl Rank<'_> {
         };
         let slice_end_ns = if polled_ns > blocked_ns { call.prelude.end_ns } else { span.leave_ns };
         if self.is_shown {
-            cx.canvas.draw_wait(&mut self.lanes[span.thread as usize].track, shown, slice_end_ns, kind, cause.rank);
+            cx.canvas.draw_wait(
+                &mut self.lanes[span.thread as usize].track,
+                shown,
+                slice_end_ns,
+                kind,
+                cause.rank,
+            );
         }
         if let Some(observer) = cx.observer.as_mut().filter(|_| wait_ns > 0) {
             observer.wait(&Wait { call: *span, kind, wait_ns, cause });

@@ -31,7 +31,11 @@ impl Blocks {
         let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
         let compressed = encoder.write_all(&self.open).and_then(|()| encoder.finish());
         let compressed_packets = Some(compressed.expect("writing to memory cannot fail"));
-        message::encode(PACKET_FIELD, &TracePacket { compressed_packets, ..TracePacket::default() }, &mut self.finished);
+        message::encode(
+            PACKET_FIELD,
+            &TracePacket { compressed_packets, ..TracePacket::default() },
+            &mut self.finished,
+        );
         self.open.clear();
     }
 

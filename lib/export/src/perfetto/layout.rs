@@ -40,7 +40,8 @@ impl Layout {
 
     pub fn counter(&mut self, counter: &Counter, blocks: &mut Blocks) -> u32 {
         let unit = if counter.is_bytes { Unit::SizeBytes } else { Unit::Count };
-        let (name, counter) = (Some(counter.name.to_owned()), Some(CounterDescriptor { unit: Some(unit as i32) }));
+        let (name, counter) =
+            (Some(counter.name.to_owned()), Some(CounterDescriptor { unit: Some(unit as i32) }));
         describe(self.next_number(), TrackDescriptor { name, counter, ..TrackDescriptor::default() }, blocks)
     }
 
@@ -58,7 +59,8 @@ impl Layout {
             0 => (pid, format!("Rank {rank}")),
             _ => (number, format!("Rank {rank} thread {thread}")),
         };
-        let thread = Some(ThreadDescriptor { pid: Some(pid as i32), tid: Some(tid as i32), thread_name: Some(name) });
+        let thread =
+            Some(ThreadDescriptor { pid: Some(pid as i32), tid: Some(tid as i32), thread_name: Some(name) });
         describe(number, TrackDescriptor { thread, ..TrackDescriptor::default() }, blocks)
     }
 }

@@ -8,8 +8,8 @@ use super::blocks::Blocks;
 use super::proto::clock_snapshot::Clock;
 use super::proto::track_event::Type;
 use super::proto::{
-    ClockSnapshot, DebugAnnotation, InternedData, InternedName, SourceLocation, TracePacket, TracePacketDefaults,
-    TrackEvent, TrackEventDefaults,
+    ClockSnapshot, DebugAnnotation, InternedData, InternedName, SourceLocation, TracePacket,
+    TracePacketDefaults, TrackEvent, TrackEventDefaults,
 };
 
 const BOOTTIME: u32 = 6;
@@ -51,7 +51,8 @@ fn named(iid: Option<u64>, name: &str) -> InternedName {
 impl<'a> Sequence<'a> {
     /// `origin_ns` becomes time zero.
     pub fn open(track: u32, origin_ns: u64, blocks: &'a mut Blocks) -> Self {
-        let clock = |id| Clock { clock_id: Some(id), timestamp: Some(0), is_incremental: Some(id == OWN_CLOCK) };
+        let clock =
+            |id| Clock { clock_id: Some(id), timestamp: Some(0), is_incremental: Some(id == OWN_CLOCK) };
         let packet = TracePacket { trusted_packet_sequence_id: Some(track), ..TracePacket::default() };
         blocks.add(&TracePacket {
             sequence_flags: Some(STATE_CLEARED),
@@ -81,14 +82,20 @@ impl<'a> Sequence<'a> {
     pub fn location(&mut self, key: u32, location: &Location) -> &mut Self {
         let add = |data: &mut InternedData, iid| {
             let Location { caller, file, line } = location.clone();
-            let location = SourceLocation { iid, file_name: file, function_name: Some(caller), line_number: line };
+            let location =
+                SourceLocation { iid, file_name: file, function_name: Some(caller), line_number: line };
             data.source_locations.push(location);
         };
         self.event().source_location_iid = intern(&mut self.locations, key, &mut self.packet, add);
         self
     }
 
-    fn argument(&mut self, name: &'static str, uint_value: Option<u64>, string_value_iid: Option<u64>) -> &mut Self {
+    fn argument(
+        &mut self,
+        name: &'static str,
+        uint_value: Option<u64>,
+        string_value_iid: Option<u64>,
+    ) -> &mut Self {
         let add = |data: &mut InternedData, iid| data.debug_annotation_names.push(named(iid, name));
         let name_iid = intern(&mut self.argument_names, name, &mut self.packet, add);
         self.event().debug_annotations.push(DebugAnnotation { name_iid, uint_value, string_value_iid });

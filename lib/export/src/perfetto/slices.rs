@@ -17,7 +17,8 @@ fn moment(end: &ArrowEnd) -> u64 {
 
 fn attach(sequence: &mut Sequence<'_>, end: &ArrowEnd) {
     let event = sequence.event();
-    let ids = if end.part() == ArrowPart::Start { &mut event.flow_ids } else { &mut event.terminating_flow_ids };
+    let ids =
+        if end.part() == ArrowPart::Start { &mut event.flow_ids } else { &mut event.terminating_flow_ids };
     ids.push(end.id());
 }
 
@@ -61,7 +62,9 @@ pub fn write_track(
         sequence.emit(Type::SliceBegin, slice.enter_ns);
 
         let own_waits = take_while(&mut waits, |wait| wait.from_ns < next_ns);
-        if let Some(wait) = own_waits.iter().find(|wait| is_call && (slice.enter_ns..slice.leave_ns).contains(&wait.from_ns)) {
+        if let Some(wait) =
+            own_waits.iter().find(|wait| is_call && (slice.enter_ns..slice.leave_ns).contains(&wait.from_ns))
+        {
             sequence.name(wait.kind.label()).number("waited_for_rank", u64::from(wait.cause));
             sequence.emit(Type::SliceBegin, wait.from_ns);
             sequence.emit(Type::SliceEnd, wait.to_ns.min(slice.leave_ns));
@@ -73,7 +76,12 @@ pub fn write_track(
 }
 
 /// Sets the name and arguments of `slice`.
-fn describe(sequence: &mut Sequence<'_>, slice: &Slice, sites: &[(Function, Location)], communicators: &[String]) {
+fn describe(
+    sequence: &mut Sequence<'_>,
+    slice: &Slice,
+    sites: &[(Function, Location)],
+    communicators: &[String],
+) {
     let mut name_call = |SiteId(site)| {
         let (function, location) = &sites[site as usize];
         sequence.name(function.name()).location(site, location);
@@ -86,7 +94,9 @@ fn describe(sequence: &mut Sequence<'_>, slice: &Slice, sites: &[(Function, Loca
                 .number("tag", tag.try_into().ok())
                 .number("bytes_sent", Some(bytes_sent).filter(|&bytes| bytes > 0))
                 .number("bytes_received", Some(bytes_received).filter(|&bytes| bytes > 0));
-            if let Some(name) = communicators.get(usize::from(communicator)).filter(|_| communicator != u16::MAX) {
+            if let Some(name) =
+                communicators.get(usize::from(communicator)).filter(|_| communicator != u16::MAX)
+            {
                 sequence.text("communicator", communicator.into(), name);
             }
         }

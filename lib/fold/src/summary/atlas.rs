@@ -37,7 +37,8 @@ impl Atlas {
         let (locations, numbers) = team.broadcast(wanted.map(|wanted| look_up(wanted, &mut problems)))?;
         let unknown = locations.binary_search(&unknown()).unwrap_or(0) as u32;
         let key = |site: &SiteKey| {
-            let location = site.code.map_or(unknown, |(module, offset)| numbers[&modules[module as usize]][&offset]);
+            let location =
+                site.code.map_or(unknown, |(module, offset)| numbers[&modules[module as usize]][&offset]);
             (location, site.function.0)
         };
         Ok(Self { keys: table.sites.values.iter().map(key).collect(), locations, problems })
@@ -60,13 +61,15 @@ fn unknown() -> Location {
 fn look_up(wanted: Offsets<()>, problems: &mut Vec<String>) -> (Vec<Location>, Offsets<u32>) {
     let mut found = Vec::new();
     for (key, offsets) in wanted {
-        let module = Module { path: (&key.path).into(), build_id: key.build_id.clone(), modified_ns: key.modified_ns };
+        let module =
+            Module { path: (&key.path).into(), build_id: key.build_id.clone(), modified_ns: key.modified_ns };
         let offsets: Vec<_> = offsets.into_keys().collect();
         let located = locate(&module, &offsets);
         problems.extend(located.problem);
         found.push((key, offsets, located.locations));
     }
-    let distinct: BTreeSet<_> = found.iter().flat_map(|(_, _, all)| all).cloned().chain([unknown()]).collect();
+    let distinct: BTreeSet<_> =
+        found.iter().flat_map(|(_, _, all)| all).cloned().chain([unknown()]).collect();
     let locations: Vec<_> = distinct.into_iter().collect();
     let number = |location: Location| locations.binary_search(&location).unwrap_or(0) as u32;
     let numbers = found

@@ -182,7 +182,12 @@ fn wait_profile(kind: WaitKind, causes: &Causes, most: usize) -> WaitProfile {
 }
 
 /// `profile.ranks` must be there already.
-pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, atlas: &Atlas, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    pass: &Pass<'_, '_>,
+    atlas: &Atlas,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let recorded = pass.cx.roster.recorded();
     let sums = team.reduce(own_sums(pass, atlas), Sums::merge)?;
     let bars = sums.as_ref().map(|sums| {
@@ -210,7 +215,8 @@ pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, atlas: &Atlas, profile: &m
 
 fn fill_calls(sums: &Sums, standouts: &Standouts, atlas: &Atlas, recorded: u32, profile: &mut Profile) {
     for function in top(&sums.functions, usize::MAX, |sum| sum.time.total) {
-        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, time, .. } = sums.functions[&function];
+        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, time, .. } =
+            sums.functions[&function];
         let (name, time_ns) = (Function(function).name().to_owned(), time.spread(recorded));
         profile.functions.push(FunctionProfile { name, calls, bytes_sent, bytes_received, time_ns });
     }
@@ -221,9 +227,11 @@ fn fill_calls(sums: &Sums, standouts: &Standouts, atlas: &Atlas, recorded: u32, 
         };
         let mut waits: Vec<_> = WaitKind::ALL.into_iter().filter_map(site_wait).collect();
         waits.sort_by_key(|site| Reverse(site.wait.total_ns));
-        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, messages_sent, time, .. } = sums.sites[&key];
+        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, messages_sent, time, .. } =
+            sums.sites[&key];
         let (StretchEnd { function, location }, time_ns) = (atlas.end(key), time.spread(recorded));
-        let site = CallSite { function, location, calls, messages_sent, bytes_sent, bytes_received, time_ns, waits };
+        let site =
+            CallSite { function, location, calls, messages_sent, bytes_sent, bytes_received, time_ns, waits };
         profile.call_sites.push(site);
     }
     note_cut(profile, "call_sites", MOST_SITES, sums.sites.len() as u64, "time");

@@ -46,14 +46,22 @@ fn is_running(file: &RankFile) -> bool {
         return false;
     }
     // On this host there is no need to guess.
-    let is_here = fs::read_to_string("/proc/sys/kernel/hostname").is_ok_and(|name| name.trim() == file.process.host);
+    let is_here =
+        fs::read_to_string("/proc/sys/kernel/hostname").is_ok_and(|name| name.trim() == file.process.host);
     let is_alive = |status: String| status.lines().any(|line| line.starts_with("VmSize:"));
     !is_here || fs::read_to_string(format!("/proc/{}/status", file.process.pid)).is_ok_and(is_alive)
 }
 
 /// `profile.ranks` must be there already.
-pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, measured: &Range<u64>, profile: &mut Profile) -> Result<(), Error> {
-    let cost = |rank: &Rank<'_>| ((total(rank).calls + rank.hidden_calls) as f64 * rank.file.cost_ns_per_call) as u64;
+pub fn fill(
+    team: &mut Team<'_>,
+    pass: &Pass<'_, '_>,
+    measured: &Range<u64>,
+    profile: &mut Profile,
+) -> Result<(), Error> {
+    let cost = |rank: &Rank<'_>| {
+        ((total(rank).calls + rank.hidden_calls) as f64 * rank.file.cost_ns_per_call) as u64
+    };
     let first_call_ns = |file: &RankFile| file.threads.first()?.span_ns.as_ref().map(|span| span.start);
     let rows = (0..).zip(&pass.cx.activity).map(|(row, bins)| (row, bins.areas()));
     let own = Sums {
@@ -83,7 +91,8 @@ pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, measured: &Range<u64>, pro
     };
 
     let useful = || profile.ranks.iter().map(|rank| rank.useful_ns as f64);
-    let (mean, most) = (useful().sum::<f64>() / f64::from(pass.cx.roster.recorded().max(1)), useful().fold(0.0, f64::max));
+    let (mean, most) =
+        (useful().sum::<f64>() / f64::from(pass.cx.roster.recorded().max(1)), useful().fold(0.0, f64::max));
     let share = |part: f64, whole: f64| if whole > 0.0 { (part / whole).min(1.0) } else { 1.0 };
     profile.efficiency = Efficiency {
         parallel: share(mean, measured_ns as f64),
@@ -110,5 +119,9 @@ fn activity(pass: &Pass<'_, '_>, rows: &BTreeMap<u32, Vec<u128>>, measured_ns: u
         };
         (0..measured_ns.div_ceil(ns_per_column)).map(percent).collect()
     };
-    Activity { ranks_per_row, ns_per_column, mpi_percent: (0..pass.cx.activity.len() as u32).map(row).collect() }
+    Activity {
+        ranks_per_row,
+        ns_per_column,
+        mpi_percent: (0..pass.cx.activity.len() as u32).map(row).collect(),
+    }
 }

@@ -49,7 +49,10 @@ impl Sums {
             for comm in &rank.comms.all {
                 let Tally { calls, bytes_sent, bytes_received, .. } = comm.tally;
                 if let Some(label) = comm.label.filter(|_| calls | bytes_sent | bytes_received != 0) {
-                    merge_communicator(communicators.entry(label).or_default(), (comm.group.size, comm.tally));
+                    merge_communicator(
+                        communicators.entry(label).or_default(),
+                        (comm.group.size, comm.tally),
+                    );
                 }
             }
         }
@@ -106,7 +109,10 @@ pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, profile: &mut Profile) -> 
     };
     let mut all = within_hosts;
     all += between_hosts;
-    let cut = |rest: Traffic, pair: &Pair| Traffic { count: rest.count - pair.count, bytes: rest.bytes.saturating_sub(pair.bytes) };
+    let cut = |rest: Traffic, pair: &Pair| Traffic {
+        count: rest.count - pair.count,
+        bytes: rest.bytes.saturating_sub(pair.bytes),
+    };
     pairs.sort_unstable_by_key(|pair| (pair.from, pair.to));
     profile.clock.violations = counts.violations;
     profile.messages = Messages {
@@ -118,7 +124,11 @@ pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, profile: &mut Profile) -> 
         within_hosts,
         between_hosts,
         sizes: (0..).zip(counts.sizes).filter_map(size_class).collect(),
-        matrix: TrafficMatrix { ranks_per_cell, bytes: grid(|cell| cell.bytes), count: grid(|cell| cell.count) },
+        matrix: TrafficMatrix {
+            ranks_per_cell,
+            bytes: grid(|cell| cell.bytes),
+            count: grid(|cell| cell.count),
+        },
         pairs_cut: pairs.iter().fold(all, cut),
         pairs,
     };
@@ -126,7 +136,14 @@ pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, profile: &mut Profile) -> 
 
     note_cut(profile, "communicators", MOST_COMMUNICATORS, communicators.len() as u64, "time");
     for (name, (size, Tally { calls, time_ns, bytes_sent, bytes_received })) in communicators {
-        profile.communicators.push(CommunicatorProfile { name, size, calls, bytes_sent, bytes_received, time_ns });
+        profile.communicators.push(CommunicatorProfile {
+            name,
+            size,
+            calls,
+            bytes_sent,
+            bytes_received,
+            time_ns,
+        });
     }
     profile.communicators.sort_by_key(|communicator| Reverse(communicator.time_ns));
     profile.communicators.truncate(MOST_COMMUNICATORS);

@@ -25,7 +25,11 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>) -> Result<Fold, Er
     let measured = pass.start_ns..end_ns.max(pass.start_ns);
     for rank in &pass.ranks {
         rank.show_in_mpi(measured.start..rank.life.start_ns, Rank::WHOLE, &mut pass.cx);
-        rank.show_in_mpi(rank.life.finalize_ns.unwrap_or(measured.end)..measured.end, Rank::WHOLE, &mut pass.cx);
+        rank.show_in_mpi(
+            rank.life.finalize_ns.unwrap_or(measured.end)..measured.end,
+            Rank::WHOLE,
+            &mut pass.cx,
+        );
     }
 
     let atlas = Atlas::agree(team, &pass.cx.sites)?;

@@ -32,7 +32,12 @@ impl Sums {
 }
 
 /// Comes last, since it also settles whether the job is complete.
-pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, atlas: &Atlas, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    pass: &Pass<'_, '_>,
+    atlas: &Atlas,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let mut own = Sums { damage: pass.damage.iter().cloned().collect(), ..Sums::default() };
     for rank in &pass.ranks {
         own.damage.extend(rank.file.damage.iter().cloned());
@@ -56,19 +61,28 @@ pub fn fill(team: &mut Team<'_>, pass: &Pass<'_, '_>, atlas: &Atlas, profile: &m
     let messages = &profile.messages;
     if !sums.with_gaps.is_empty() && messages.unmatched_sends + messages.unmatched_receives > 0 {
         let ranks = phrase(sums.with_gaps);
-        note(NoteKind::Lost, format!("Past the damage, the messages of {ranks} are unmatched, and their waits unknown."));
+        note(
+            NoteKind::Lost,
+            format!("Past the damage, the messages of {ranks} are unmatched, and their waits unknown."),
+        );
     }
     let missing = &pass.cx.roster.missing;
     if !missing.is_empty() {
         let (ranks, recorded) = (missing.phrase(), count(pass.cx.roster.recorded().into()));
-        note(NoteKind::Missing, format!("There is no record of {ranks}; all figures are of the other {recorded}."));
+        note(
+            NoteKind::Missing,
+            format!("There is no record of {ranks}; all figures are of the other {recorded}."),
+        );
     }
     for (reason, ranks) in sums.stopped {
         note(NoteKind::Lost, format!("Calls of {} are missing: {reason}.", phrase(ranks)));
     }
     if !sums.paused.is_empty() {
         let text = "Calls made meanwhile are not counted, but efficiency covers the whole run";
-        note(NoteKind::Paused, format!("MPI_Pcontrol paused the recording of {}. {text}.", phrase(sums.paused)));
+        note(
+            NoteKind::Paused,
+            format!("MPI_Pcontrol paused the recording of {}. {text}.", phrase(sums.paused)),
+        );
     }
     atlas.problems.iter().for_each(|problem| note(NoteKind::Symbols, problem.clone()));
     notes.sort_by_key(|note| note.kind);

@@ -41,7 +41,12 @@ pub fn fill(
         let in_finalize_ns = finalize_ns.map_or(0, |_| measured.end.saturating_sub(end_ns));
         let open_calls = rank.stuck.iter().map(|stuck| {
             let StretchEnd { function, location } = atlas.end(atlas.key(stuck.site));
-            stalls.complete(rank, stuck, OpenCall { function, location, ..rank.describe(stuck, &pass.cx) }, &pass.cx)
+            stalls.complete(
+                rank,
+                stuck,
+                OpenCall { function, location, ..rank.describe(stuck, &pass.cx) },
+                &pass.cx,
+            )
         });
         let last_call = rank.last_call().filter(|_| !is_finished(rank)).map(|(site, leave_ns)| {
             let StretchEnd { function, location } = atlas.end(atlas.key(site));
@@ -53,7 +58,12 @@ pub fn fill(
             host: rank.file.process.host.clone(),
             state: if is_finished(rank) { RankState::Finished } else { RankState::Unfinished },
             calls: total.calls,
-            threads: rank.file.threads.iter().filter(|stream| stream.calls > 0 || stream.open_call.is_some()).count() as u32,
+            threads: rank
+                .file
+                .threads
+                .iter()
+                .filter(|stream| stream.calls > 0 || stream.open_call.is_some())
+                .count() as u32,
             mpi_ns: in_init_ns + inside_ns + in_finalize_ns,
             useful_ns: own_ns - inside_ns,
             wait_ns: rank.sites.sites.iter().flat_map(|site| site.wait_ns).sum(),
@@ -71,7 +81,9 @@ pub fn fill(
     profile.stalled_collectives = stalls.into_list();
     profile.hosts = hosts(&recorded);
     let mut recorded = recorded.into_iter().map(|(rank, _)| rank).peekable();
-    let entry = |rank| recorded.next_if(|next| next.rank == rank).unwrap_or(RankProfile { rank, ..RankProfile::default() });
+    let entry = |rank| {
+        recorded.next_if(|next| next.rank == rank).unwrap_or(RankProfile { rank, ..RankProfile::default() })
+    };
     profile.ranks = (0..pass.cx.roster.ranks()).map(entry).collect();
     Ok(())
 }

@@ -50,14 +50,19 @@ impl Stalls {
             let inside: Vec<_> = rank.stuck.iter().filter_map(|stuck| rank.stall(stuck, cx)).collect();
             let has_finalized = u64::from(is_finished(rank) || rank.life.finalize_ns.is_some());
             let known = rank.comms.all.iter().filter(|comm| comm.label.is_some());
-            let entered = known.map(|comm| (Some(comm.context), comm.collectives)).chain([(None, has_finalized)]);
+            let entered =
+                known.map(|comm| (Some(comm.context), comm.collectives)).chain([(None, has_finalized)]);
             for (context, entered) in entered {
                 for &(index, (meeting, function)) in by_context.get(&context).into_iter().flatten() {
                     let ordinal = if let Meeting::Collective { ordinal, .. } = meeting { ordinal } else { 0 };
-                    let is_in_another = inside.iter().any(|own| own.meeting == meeting && own.function != function);
+                    let is_in_another =
+                        inside.iter().any(|own| own.meeting == meeting && own.function != function);
                     if entered > ordinal && !is_in_another {
                         roll[index].0.push(rank.number);
-                    } else if rank.has_gap || !rank.file.damage.is_empty() || rank.file.stopped.is_some() && rank.stuck.is_empty() {
+                    } else if rank.has_gap
+                        || !rank.file.damage.is_empty()
+                        || rank.file.stopped.is_some() && rank.stuck.is_empty()
+                    {
                         roll[index].1.push(rank.number);
                     }
                 }
@@ -70,17 +75,26 @@ impl Stalls {
             }
         })?;
 
-        let stalled = stalls.into_iter().zip(roll).map(|((key, (_, communicator, members)), [joined, unknown])| {
-            let is_absent = |&rank: &u32| !(joined.contains(rank) || unknown.contains(rank) || cx.roster.is_missing(rank));
-            let absent = members.iter().filter(is_absent).collect();
-            let function = Function(key.1).name().to_owned();
-            (key, StalledCollective { function, communicator, joined, absent })
-        });
+        let stalled =
+            stalls.into_iter().zip(roll).map(|((key, (_, communicator, members)), [joined, unknown])| {
+                let is_absent = |&rank: &u32| {
+                    !(joined.contains(rank) || unknown.contains(rank) || cx.roster.is_missing(rank))
+                };
+                let absent = members.iter().filter(is_absent).collect();
+                let function = Function(key.1).name().to_owned();
+                (key, StalledCollective { function, communicator, joined, absent })
+            });
         Ok(Self(stalled.collect()))
     }
 
     /// Adds to an open call what is known of the collective that it is in, if any.
-    pub fn complete(&self, rank: &Rank<'_>, stuck: &Stuck, mut call: OpenCall, cx: &Context<'_, '_>) -> OpenCall {
+    pub fn complete(
+        &self,
+        rank: &Rank<'_>,
+        stuck: &Stuck,
+        mut call: OpenCall,
+        cx: &Context<'_, '_>,
+    ) -> OpenCall {
         let key = rank.stall(stuck, cx).map(|stall| (stall.meeting, stall.function));
         if let Some(index) = key.and_then(|key| self.0.binary_search_by_key(&key, |(key, _)| *key).ok()) {
             call.collective = Some(index as u32);

@@ -11,9 +11,9 @@ use rankfold_profile::{RankSet, WaitKind};
 use serde::{Deserialize, Serialize};
 
 use super::{ArrowEnd, ArrowPart, Content, FunctionShare, Slice, Track, WaitMark};
+use crate::TimelineOptions;
 use crate::bins::TimeBins;
 use crate::sites::SiteTable;
-use crate::TimelineOptions;
 
 const COUNTER_BINS: u64 = 4096;
 /// Shorter waits are too small to see, and would double the slices.
@@ -59,7 +59,13 @@ pub struct Canvas {
 }
 
 impl Canvas {
-    pub fn new(options: &TimelineOptions, ranks: u32, wall: &Range<u64>, worker: usize, workers: usize) -> Self {
+    pub fn new(
+        options: &TimelineOptions,
+        ranks: u32,
+        wall: &Range<u64>,
+        worker: usize,
+        workers: usize,
+    ) -> Self {
         let at = |since_ns: u64| wall.start.saturating_add(since_ns).min(wall.end);
         let window = at(options.from_ns)..at(options.to_ns);
         let first_ranks = || RankSet::from_ranges([0..=TimelineOptions::DEFAULT_MAX_RANKS - 1]);
@@ -97,12 +103,20 @@ impl Canvas {
 
     /// `content` is only made for a call that gets a slice.
     #[inline(always)]
-    pub fn draw_call(&mut self, track: &mut Track, call: &Call<'_>, sites: &SiteTable, content: impl FnOnce() -> Content) {
+    pub fn draw_call(
+        &mut self,
+        track: &mut Track,
+        call: &Call<'_>,
+        sites: &SiteTable,
+        content: impl FnOnce() -> Content,
+    ) {
         let Call { enter_ns, leave_ns, calls, inside_ns, .. } = *call;
         let share = FunctionShare { function: Function(call.shapes[0].function), calls, inside_ns };
         let mut last = track.slices.last_mut();
         if leave_ns - enter_ns < self.grain_ns
-            && last.as_mut().is_some_and(|last| last.absorb((enter_ns, leave_ns), share, self.grain_ns, sites))
+            && last
+                .as_mut()
+                .is_some_and(|last| last.absorb((enter_ns, leave_ns), share, self.grain_ns, sites))
         {
             return;
         }
@@ -119,7 +133,14 @@ impl Canvas {
 
     /// Marks a wait from the start of a slice that ends at `slice_end_ns`.
     #[inline]
-    pub fn draw_wait(&mut self, track: &mut Track, time: Range<u64>, slice_end_ns: u64, kind: WaitKind, cause: u32) {
+    pub fn draw_wait(
+        &mut self,
+        track: &mut Track,
+        time: Range<u64>,
+        slice_end_ns: u64,
+        kind: WaitKind,
+        cause: u32,
+    ) {
         let slice_ns = slice_end_ns - time.start;
         if slice_ns >= self.grain_ns
             && time.end >= time.start + SHORTEST_SHOWN_WAIT_NS
@@ -132,7 +153,13 @@ impl Canvas {
 
     /// Ends an arrow on the receiver's `track`, if it is to be shown, and returns its start for the sender's.
     #[inline]
-    pub fn draw_arrow(&mut self, track: &mut Track, sender: u32, send: Range<u64>, receive: Range<u64>) -> Option<ArrowEnd> {
+    pub fn draw_arrow(
+        &mut self,
+        track: &mut Track,
+        sender: u32,
+        send: Range<u64>,
+        receive: Range<u64>,
+    ) -> Option<ArrowEnd> {
         let longest_ns = (send.end - send.start).max(receive.end - receive.start);
         if longest_ns < self.grain_ns
             || receive.end <= send.start

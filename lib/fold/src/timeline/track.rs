@@ -159,7 +159,13 @@ impl Slice {
 
     /// Takes in the short call that follows this slice, if both fit in one summary.
     #[inline]
-    pub(crate) fn absorb(&mut self, time: (u64, u64), share: FunctionShare, grain_ns: u64, sites: &SiteTable) -> bool {
+    pub(crate) fn absorb(
+        &mut self,
+        time: (u64, u64),
+        share: FunctionShare,
+        grain_ns: u64,
+        sites: &SiteTable,
+    ) -> bool {
         self.summary_over(time, grain_ns, sites).map(|shares| add_share(shares, share)).is_some()
     }
 }
@@ -177,7 +183,9 @@ impl Track {
                     let shares = kept.summary_over(time, grain_ns, sites);
                     shares.map(|shares| more.iter().for_each(|share| add_share(shares, *share))).is_some()
                 }
-                _ => next.share(grain_ns, sites).is_some_and(|share| kept.absorb(time, share, grain_ns, sites)),
+                _ => {
+                    next.share(grain_ns, sites).is_some_and(|share| kept.absorb(time, share, grain_ns, sites))
+                }
             }
         });
         self.waits.retain(|wait| wait.slice_ns >= grain_ns);
