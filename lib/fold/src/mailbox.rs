@@ -57,6 +57,8 @@ pub struct Receive {
     pub is_hidden: bool,
     /// A wildcard before it never said what it took, so it may pair with another send than the next.
     pub is_unsure: bool,
+    /// Its bytes have yet to be counted, and `bytes` is only the size of its buffer.
+    pub awaits_size: bool,
 }
 
 pub struct Channel {

@@ -100,7 +100,18 @@ impl Rank<'_> {
         }
     }
 
+    #[inline]
+    fn give_size(&mut self, receive: &Receive, bytes: u64) {
+        if receive.awaits_size
+            && let Some((site, comm)) = self.unsized_receives.remove(&receive.order)
+        {
+            self.sites.sites[site as usize].tally.add_bytes(0, bytes);
+            self.comms.all[comm as usize].tally.add_bytes(0, bytes);
+        }
+    }
+
     fn strand_receive(&mut self, receive: &Receive, cx: &mut Context<'_, '_>) {
+        self.give_size(receive, receive.bytes);
         if let Progress::Completed(call) | Progress::Probed(call) = receive.progress {
             let is_counted = receive.progress == Progress::Completed(call) && !receive.is_hidden;
             cx.counts.unmatched_receives += u64::from(is_counted);
@@ -117,13 +128,15 @@ impl Rank<'_> {
         cx: &mut Context<'_, '_>,
     ) {
         answer(send, if receive.is_unsure { Place::NOWHERE } else { receive.posted }, cx);
+        let bytes = if send.flags & Sent::OPEN != 0 { receive.bytes } else { send.bytes };
+        self.give_size(receive, bytes);
         let call = call.map(|call| cx.waits.call(call));
         let completed = call.map(|call| call.span);
         if send.flags & Sent::HIDDEN != 0 || receive.is_hidden || call.is_some_and(|call| call.is_hidden) {
             cx.counts.cut_by_pause += 1;
             return;
         }
-        let bytes = if send.flags & Sent::OPEN != 0 { receive.bytes } else { send.bytes };
+
         *self.received_from.at(send.from.rank, cx.roster.ranks()) += Traffic { count: 1, bytes };
         cx.counts.sizes[(u64::BITS - bytes.leading_zeros()) as usize] += Traffic { count: 1, bytes };
         if receive.is_unsure {

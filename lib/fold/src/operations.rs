@@ -49,7 +49,7 @@ impl Rank<'_> {
                 self.end_requests(shape.handle, |rank, request| rank.forget(&request, cx));
             }
             (Op::Cancel, _) => self.cancel(shape.handle, cx),
-            (Op::Start, _) => self.start(shape.handle, call, cx),
+            (Op::Start, _) => self.start(shape, call, cx),
             (_, Mode::Prepared | Mode::Partitioned) => self.prepare(shape, call),
             (_, Mode::Started) => {
                 let request = self.post(shape, None, call, cx);
@@ -94,7 +94,8 @@ impl Rank<'_> {
             comm,
             is_hidden,
             is_cancelling: false,
-            paired_bytes: None,
+            is_second_half: false,
+            capacity: None,
         }
     }
 
@@ -115,11 +116,13 @@ impl Rank<'_> {
                 request.operation = self.post_send(shape, context, call, cx);
             }
             Op::Receive | Op::Probe | Op::MatchedProbe => {
+                request.capacity = (shape.mode() == Mode::Partitioned).then_some(shape.received);
                 request.operation = self.post_receive(shape, context, call)
             }
             Op::PairedReceive => {
-                request.paired_bytes = Some(shape.received);
+                request.is_second_half = true;
                 if shape.peer != Peer::NONE {
+                    request.capacity = Some(shape.received);
                     request.operation = self.post_receive(shape, context, call);
                 }
             }
@@ -164,7 +167,15 @@ impl Rank<'_> {
     #[inline]
     fn new_receive(&mut self, call: &Playing, progress: Progress, bytes: u64) -> Receive {
         let (order, posted) = (self.mailbox.next_order(), call.entry());
-        Receive { order, posted, bytes, progress, is_hidden: call.is_hidden, is_unsure: false }
+        Receive {
+            order,
+            posted,
+            bytes,
+            progress,
+            is_hidden: call.is_hidden,
+            is_unsure: false,
+            awaits_size: false,
+        }
     }
 
     #[inline(always)]
@@ -261,7 +272,14 @@ impl Rank<'_> {
         self.requests.prepared.insert(shape.handle, Prepared { shape: *shape, private_context, starts: 0 });
     }
 
-    fn start(&mut self, handle: u64, call: &mut Playing, cx: &mut Context<'_, '_>) {
+    fn start(&mut self, start: &Shape, call: &mut Playing, cx: &mut Context<'_, '_>) {
+        // A library may give the request a new handle as it starts.
+        let handle = if start.bytes == 0 { start.handle } else { start.bytes };
+        if handle != start.handle
+            && let Some(prepared) = self.requests.prepared.remove(&start.handle)
+        {
+            self.requests.prepared.insert(handle, prepared);
+        }
         if let Some(prepared) = self.requests.prepared.get_mut(&handle) {
             let (shape, private) =
                 (prepared.shape, prepared.private_context.map(|own| (own, prepared.starts)));
@@ -291,13 +309,18 @@ impl Rank<'_> {
             }
             Operation::Unpaired => self.move_bytes(request, 0, status.received, call),
             Operation::Receive { channel, order, .. } if self.is_pairing => {
-                let bytes = request.paired_bytes.unwrap_or(status.received);
-                self.move_bytes(request, 0, bytes, call);
+                let bytes = request.capacity.unwrap_or(status.received);
+                let awaits_size = request.capacity.is_some() && !request.is_hidden;
+                if awaits_size {
+                    self.unsized_receives.insert(order, (request.site, request.comm));
+                } else {
+                    self.move_bytes(request, 0, bytes, call);
+                }
                 let progress = Progress::Completed(call.kept_for_receive(cx));
                 let queue = self.mailbox.channel(channel);
                 let position = queue.position(order).expect("a receive stays until it completes");
                 let receive = &mut queue.receives[position];
-                (receive.progress, receive.bytes) = (progress, bytes);
+                (receive.progress, receive.bytes, receive.awaits_size) = (progress, bytes, awaits_size);
                 self.pair_up(channel, cx);
             }
             Operation::Wildcard { pattern, order, posted } if self.is_pairing => {
@@ -312,12 +335,20 @@ impl Rank<'_> {
                 };
                 let progress = Progress::Completed(call.kept_for_receive(cx));
                 let (bytes, is_hidden) = (status.received, request.is_hidden);
-                let receive = Receive { order, posted, bytes, progress, is_hidden, is_unsure: false };
+                let receive = Receive {
+                    order,
+                    posted,
+                    bytes,
+                    progress,
+                    is_hidden,
+                    is_unsure: false,
+                    awaits_size: false,
+                };
                 let channel = self.mailbox.insert(Envelope { source, tag: status.tag, ..pattern }, receive);
                 self.pair_up(channel, cx);
             }
             Operation::Receive { .. } | Operation::Wildcard { .. } | Operation::Stray => {
-                self.move_bytes(request, 0, request.paired_bytes.unwrap_or(status.received), call);
+                self.move_bytes(request, 0, request.capacity.unwrap_or(status.received), call);
                 self.count_stray(request, status.peer, cx);
             }
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rankfold_format::{Call, Members, Mode, Op, RankFile, Shape};
 use rankfold_profile::Traffic;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::comms::RankComms;
 use crate::context::Context;
@@ -77,6 +77,8 @@ pub struct Rank<'a> {
     pub comms: RankComms,
     pub requests: Requests,
     pub mailbox: Mailbox,
+    /// The site and communicator of each receive that awaits its size, by its order.
+    pub unsized_receives: FxHashMap<u64, (u32, u32)>,
     pub life: Life,
     pub received_from: PeerTable<Traffic>,
     pub waited_for: PeerTable<u64>,
@@ -109,6 +111,7 @@ impl<'a> Rank<'a> {
             comms: RankComms::new(file, world, &mut cx.groups),
             requests: Requests::default(),
             mailbox: Mailbox::default(),
+            unsized_receives: FxHashMap::default(),
             life: Life::default(),
             received_from: PeerTable::default(),
             waited_for: PeerTable::default(),

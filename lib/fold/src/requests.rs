@@ -51,8 +51,10 @@ pub struct Request {
     pub comm: u32,
     pub is_hidden: bool,
     pub is_cancelling: bool,
-    /// For the receiving half of `MPI_Isendrecv`, the bytes that it brings if its status is not to be trusted.
-    pub paired_bytes: Option<u64>,
+    /// The receiving half of `MPI_Isendrecv`, which ends with the request before it.
+    pub is_second_half: bool,
+    /// The size of a receive's buffer, where libraries do not say truly what came. Its send does.
+    pub capacity: Option<u64>,
 }
 
 pub struct Prepared {
@@ -107,7 +109,7 @@ impl Requests {
     pub fn pop(&mut self, handle: u64) -> Option<(Request, bool)> {
         let queue = self.active.get_mut(&handle)?;
         let request = std::mem::replace(&mut queue.first, queue.rest.pop_front())?;
-        Some((request, queue.first.as_ref().is_some_and(|next| next.paired_bytes.is_some())))
+        Some((request, queue.first.as_ref().is_some_and(|next| next.is_second_half)))
     }
 
     pub fn drop_active(&mut self) {
