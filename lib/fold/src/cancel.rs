@@ -18,7 +18,6 @@ impl Rank<'_> {
 
     pub fn tell_cancelling(&self, request: &Request, step: u64, cx: &mut Context<'_, '_>) {
         if let Operation::Send { ticket, to, tag, context, .. } = request.operation {
-            cx.has_cancelled = true;
             cx.outbox.post(&cx.roster, to, Cancelling { context, from: self.number, to, tag, ticket, step });
         }
     }
@@ -40,7 +39,7 @@ impl Rank<'_> {
             Operation::Receive { channel, order, .. } if self.is_pairing => {
                 let queue = self.mailbox.channel(channel);
                 queue.position(order).and_then(|position| queue.receives.remove(position));
-                self.pair_up(channel, cx);
+                self.mailbox.list(channel);
             }
             Operation::Wildcard { pattern, order, .. } => self.mailbox.resolve_wildcard(pattern, order),
             _ => self.forget(request, cx),
@@ -67,7 +66,7 @@ impl Rank<'_> {
                 if let Some(position) = queue.position(order) {
                     queue.receives[position].progress = Progress::Forgotten;
                 }
-                self.pair_up(channel, cx);
+                self.mailbox.list(channel);
             }
             _ => {}
         }

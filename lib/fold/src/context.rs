@@ -40,10 +40,6 @@ pub struct Context<'a, 'o> {
     /// For each site and kind of wait, the time by the rank that caused it.
     causes: Vec<[PeerTable<u64>; WaitKind::ALL.len()]>,
     pub counts: MessageCounts,
-    /// A send's cancelling was posted since the last swap.
-    pub has_cancelled: bool,
-    /// Such a note may follow the send that it is about, so sends are not paired as they come.
-    pub is_pairing_put_off: bool,
     pub canvas: Canvas,
     /// Time in MPI, for each row of the heat map.
     pub activity: Vec<TimeBins>,
@@ -66,8 +62,7 @@ impl<'o> Context<'_, 'o> {
             waits: Waits::default(),
             causes: Vec::new(),
             counts: MessageCounts { sizes, ..MessageCounts::default() },
-            has_cancelled: false,
-            is_pairing_put_off: false,
+
             canvas,
             activity: Vec::new(),
             observer,

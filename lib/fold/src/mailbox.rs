@@ -65,7 +65,7 @@ pub struct Channel {
     pub envelope: Envelope,
     pub sends: VecDeque<Sent>,
     pub receives: VecDeque<Receive>,
-    is_blocked: bool,
+    is_listed: bool,
 }
 
 impl Channel {
@@ -93,8 +93,8 @@ pub struct Mailbox {
     next_order: u64,
     /// Wildcard receives that have yet to say what they took.
     wildcards: FxHashMap<Envelope, VecDeque<u64>>,
-    /// Channels whose next receive comes after such a wildcard.
-    blocked: Vec<ChannelId>,
+    /// Channels in which something may have become ready to pair.
+    listed: Vec<ChannelId>,
 }
 
 impl Mailbox {
@@ -115,7 +115,7 @@ impl Mailbox {
         if self.channels.len() >= self.sweep_at.max(FEW_CHANNELS) {
             self.numbers.retain(|_, id| {
                 let channel = &self.channels[id.0 as usize];
-                let is_used = !channel.sends.is_empty() || !channel.receives.is_empty() || channel.is_blocked;
+                let is_used = !channel.sends.is_empty() || !channel.receives.is_empty() || channel.is_listed;
                 if !is_used {
                     let Channel { sends, receives, .. } = self.channels.remove(id.0 as usize);
                     self.spare.extend(
@@ -129,7 +129,7 @@ impl Mailbox {
         }
         let (sends, receives) = self.spare.pop().unwrap_or_default();
         let id =
-            ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_blocked: false }) as u32);
+            ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_listed: false }) as u32);
         self.numbers.insert(envelope, id);
         id
     }
@@ -139,7 +139,7 @@ impl Mailbox {
         &mut self.channels[id.0 as usize]
     }
 
-    pub fn channel_ids(&self) -> Vec<ChannelId> {
+    fn channel_ids(&self) -> Vec<ChannelId> {
         self.numbers.values().copied().collect()
     }
 
@@ -174,23 +174,28 @@ impl Mailbox {
         envelope.patterns().iter().filter_map(|pattern| self.wildcards.get(pattern)?.front().copied()).min()
     }
 
-    /// Whether the channel's next receive, of `order`, must await a wildcard. It is then listed as blocked.
+    /// Whether the channel's next receive, of `order`, comes after a wildcard that could take its message.
     #[inline]
-    pub fn blocks(&mut self, id: ChannelId, order: u64) -> bool {
-        if self.wildcards.is_empty() {
-            return false;
-        }
-        let blocks =
-            self.first_wildcard(self.channels[id.0 as usize].envelope).is_some_and(|first| first < order);
-        if blocks && !std::mem::replace(&mut self.channel(id).is_blocked, true) {
-            self.blocked.push(id);
-        }
-        blocks
+    pub fn awaits_wildcard(&self, id: ChannelId, order: u64) -> bool {
+        !self.wildcards.is_empty()
+            && self.first_wildcard(self.channels[id.0 as usize].envelope).is_some_and(|first| first < order)
     }
 
-    pub fn take_blocked(&mut self) -> Vec<ChannelId> {
-        self.blocked.iter().for_each(|id| self.channels[id.0 as usize].is_blocked = false);
-        std::mem::take(&mut self.blocked)
+    /// Has the channel looked at when this round's notes are in.
+    #[inline]
+    pub fn list(&mut self, id: ChannelId) {
+        if !std::mem::replace(&mut self.channel(id).is_listed, true) {
+            self.listed.push(id);
+        }
+    }
+
+    pub fn list_all(&mut self) {
+        self.channel_ids().into_iter().for_each(|id| self.list(id));
+    }
+
+    pub fn take_listed(&mut self) -> Vec<ChannelId> {
+        self.listed.iter().for_each(|id| self.channels[id.0 as usize].is_listed = false);
+        std::mem::take(&mut self.listed)
     }
 
     /// Gives up on the receives that have not completed: they become `fate`.
@@ -206,5 +211,6 @@ impl Mailbox {
             }
         }
         self.wildcards.clear();
+        self.list_all();
     }
 }

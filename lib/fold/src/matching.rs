@@ -24,12 +24,10 @@ fn strand(send: &Sent, posted: Place, cx: &mut Context<'_, '_>) {
 
 impl Rank<'_> {
     #[inline]
-    pub fn take_send(&mut self, send: &Sent, cx: &mut Context<'_, '_>) {
+    pub fn take_send(&mut self, send: &Sent) {
         let id = self.mailbox.find(Envelope { context: send.context, source: send.from.rank, tag: send.tag });
         self.mailbox.channel(id).sends.push_back(*send);
-        if !cx.is_pairing_put_off {
-            self.pair_up(id, cx);
-        }
+        self.mailbox.list(id);
     }
 
     pub fn take_cancelling(&mut self, note: &Cancelling, cx: &mut Context<'_, '_>) {
@@ -41,19 +39,19 @@ impl Rank<'_> {
             Cancelling::FAILED => sends[position].flags &= !Sent::HELD,
             _ => sends.remove(position).iter().for_each(|send| answer(send, Place::NOWHERE, cx)),
         }
+        self.mailbox.list(id);
     }
 
-    pub fn retry_blocked(&mut self, cx: &mut Context<'_, '_>) {
-        self.mailbox.take_blocked().into_iter().for_each(|id| self.pair_up(id, cx));
-    }
-
-    pub fn retry_all(&mut self, cx: &mut Context<'_, '_>) {
-        self.mailbox.channel_ids().into_iter().for_each(|id| self.pair_up(id, cx));
+    /// Must come after a round's notes are taken, since they may tell of a cancelled send.
+    pub fn pair_listed(&mut self, cx: &mut Context<'_, '_>) {
+        for id in self.mailbox.take_listed() {
+            self.pair_up(id, cx);
+        }
     }
 
     /// Pairs what can be paired in a channel, and counts what never will be.
     #[inline]
-    pub fn pair_up(&mut self, id: ChannelId, cx: &mut Context<'_, '_>) {
+    fn pair_up(&mut self, id: ChannelId, cx: &mut Context<'_, '_>) {
         loop {
             let channel = self.mailbox.channel(id);
             let Some(&receive) = channel.receives.front() else {
@@ -75,8 +73,8 @@ impl Rank<'_> {
                 continue;
             };
             let may_come_to_nothing = send.flags & Sent::HELD != 0 && !self.has_all_sends;
-            if may_come_to_nothing || self.mailbox.blocks(id, receive.order) {
-                return;
+            if may_come_to_nothing || self.mailbox.awaits_wildcard(id, receive.order) {
+                return self.mailbox.list(id);
             }
             let channel = self.mailbox.channel(id);
             channel.receives.pop_front();

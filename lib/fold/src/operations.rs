@@ -218,7 +218,7 @@ impl Rank<'_> {
                 let progress = if is_probe { Progress::Probed(kept) } else { Progress::Completed(kept) };
                 let receive = self.new_receive(call, progress, shape.received);
                 let channel = self.mailbox.insert(envelope, receive);
-                self.pair_up(channel, cx);
+                self.mailbox.list(channel);
             }
             None if is_probe => {}
             None => self.count_stray(&request, shape.peer, cx),
@@ -321,7 +321,7 @@ impl Rank<'_> {
                 let position = queue.position(order).expect("a receive stays until it completes");
                 let receive = &mut queue.receives[position];
                 (receive.progress, receive.bytes, receive.awaits_size) = (progress, bytes, awaits_size);
-                self.pair_up(channel, cx);
+                self.mailbox.list(channel);
             }
             Operation::Wildcard { pattern, order, posted } if self.is_pairing => {
                 self.move_bytes(request, 0, status.received, call);
@@ -345,7 +345,7 @@ impl Rank<'_> {
                     awaits_size: false,
                 };
                 let channel = self.mailbox.insert(Envelope { source, tag: status.tag, ..pattern }, receive);
-                self.pair_up(channel, cx);
+                self.mailbox.list(channel);
             }
             Operation::Receive { .. } | Operation::Wildcard { .. } | Operation::Stray => {
                 self.move_bytes(request, 0, request.capacity.unwrap_or(status.received), call);

@@ -35,7 +35,6 @@ struct Status {
     load: u64,
     calls_read: u64,
     cost: Cost,
-    has_cancelled: bool,
 }
 
 impl Status {
@@ -44,7 +43,6 @@ impl Status {
         self.load = self.load.max(other.load);
         self.calls_read += other.calls_read;
         self.cost.add(other.cost);
-        self.has_cancelled |= other.has_cancelled;
     }
 }
 
@@ -180,7 +178,7 @@ impl<'a, 'o> Pass<'a, 'o> {
                     }
                     Event::Gap => meet_gap(rank, thread, damage, cx),
                 });
-                rank.retry_blocked(cx);
+
                 if reader.next_ns().is_none() {
                     end(rank, reader, cx);
                 }
@@ -191,14 +189,13 @@ impl<'a, 'o> Pass<'a, 'o> {
     /// Swaps notes, agrees on the job's status and the timeline's grain, and acts on the notes.
     fn exchange(&mut self, team: &mut Team<'_>, load: u64) -> Result<Status, Error> {
         let next_ns = self.readers.iter().filter_map(Reader::next_ns).min().unwrap_or(u64::MAX);
-        let has_cancelled = std::mem::take(&mut self.cx.has_cancelled);
-        let own =
-            Status { next_ns, load, has_cancelled, calls_read: self.calls_read, cost: self.cx.canvas.cost };
+
+        let own = Status { next_ns, load, calls_read: self.calls_read, cost: self.cx.canvas.cost };
         let incoming = self.cx.outbox.swap(team)?;
         // Both meetings come together, so that workers wait for each other once a round.
         let status = team.all_reduce(own, Status::merge)?;
         self.fit_budget(team, status.cost)?;
-        self.cx.is_pairing_put_off = status.has_cancelled;
+
         self.take_notes(&incoming);
         self.cx.outbox.recycle(incoming);
         Ok(status)
@@ -220,7 +217,7 @@ impl<'a, 'o> Pass<'a, 'o> {
             let mut bytes = part.as_slice();
             while let Some(note) = Note::take(&mut bytes) {
                 match note {
-                    Note::Sent(send) => ranks[cx.roster.index_of(send.to)].take_send(&send, cx),
+                    Note::Sent(send) => ranks[cx.roster.index_of(send.to)].take_send(&send),
                     Note::Answer(answer) => ranks[cx.roster.index_of(answer.to)].take_answer(&answer, cx),
                     Note::Arrived(arrival) => home.take(&arrival, cx),
                     Note::Cancelling(step) => ranks[cx.roster.index_of(step.to)].take_cancelling(&step, cx),
@@ -232,17 +229,19 @@ impl<'a, 'o> Pass<'a, 'o> {
                 }
             }
         }
-        if cx.is_pairing_put_off || !broken.is_empty() {
+        if !broken.is_empty() {
             broken.into_iter().for_each(|rank| cx.roster.break_off(rank));
-            ranks.iter_mut().for_each(|rank| rank.retry_all(cx));
+            ranks.iter_mut().for_each(|rank| rank.mailbox.list_all());
         }
+        ranks.iter_mut().for_each(|rank| rank.pair_listed(cx));
     }
 
     /// Settles what is left when every send and arrival has been delivered.
     fn finish(&mut self, team: &mut Team<'_>) -> Result<(), Error> {
         for rank in &mut self.ranks {
             rank.has_all_sends = true;
-            rank.retry_all(&mut self.cx);
+            rank.mailbox.list_all();
+            rank.pair_listed(&mut self.cx);
         }
         self.home.dismiss_all(&mut self.cx);
         self.exchange(team, 0)?;

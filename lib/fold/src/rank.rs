@@ -302,7 +302,7 @@ impl<'a> Rank<'a> {
         if std::mem::replace(&mut self.is_pairing, false) {
             let is_orderly = self.life.finalize_ns.is_some() && !self.has_gap;
             self.mailbox.close(if is_orderly { Progress::Forgotten } else { Progress::Cut });
-            self.retry_all(cx);
+
             if !is_orderly {
                 let note = BrokeOff { rank: self.number };
                 (0..cx.outbox.workers()).for_each(|worker| cx.outbox.post_to_worker(worker, note));

@@ -167,7 +167,7 @@ impl Planner {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 300, failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
     fn pairs_and_waits_are_as_planned(steps in 1..200u64, random in Just(()).prop_perturb(|(), random| random)) {
