@@ -1,10 +1,12 @@
 //! A view of everything that the fold reads and concludes, for analyses and exports of their own.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
-use rankfold_format::{Call, RankFile};
+use rankfold_format::{Call, RankFile, Shape};
 use rankfold_profile::WaitKind;
 
-use crate::SiteId;
+use crate::{Error, SiteId};
 
 /// A moment on a thread. Like all times here, it is on the job's common clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Pod, Zeroable)]
@@ -72,12 +74,32 @@ pub struct Wait {
 /// the rest comes when it is known, in no order.
 #[allow(unused_variables)]
 pub trait Observer {
+    /// Before all else: the time from the first call's entry to the last sign of life.
+    fn begin(&mut self, wall: &Range<u64>) {}
+
+    /// Asked after each round. An error ends the fold.
+    fn check(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Before any call of the rank.
     fn rank(&mut self, file: &RankFile) {}
 
     /// A call, a run of polls or a mark. `busy_from_ns` is where its time in MPI counts from: its
     /// entry, or the end of the poll just before it. It is `None` for polls with work between them.
     fn call(&mut self, rank: u32, thread: u32, site: SiteId, call: &Call<'_>, busy_from_ns: Option<u64>) {}
+
+    /// The next call shown starts what `shape` says. No other active request of its rank has this number.
+    fn started(&mut self, request: u32, shape: &Shape) {}
+
+    /// The next call shown ends a request. `record` says whether it was done, aborted or freed.
+    fn ended(&mut self, request: u32, record: &Shape) {}
+
+    /// A call that never returned, up to its rank's last sign of life.
+    fn open_call(&mut self, call: &Span) {}
+
+    /// Records were lost here, and with them the ends of the rank's active requests.
+    fn gap(&mut self, rank: u32, thread: u32) {}
 
     /// A matched message, at its receiver.
     fn message(&mut self, message: &Message) {}

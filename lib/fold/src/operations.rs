@@ -41,19 +41,19 @@ impl Rank<'_> {
     pub fn apply(&mut self, shape: &Shape, call: &mut Playing, cx: &mut Context<'_, '_>) {
         match (shape.op(), shape.mode()) {
             (Op::Done, _) => {
-                self.end_requests(shape.handle, |rank, request| rank.complete(&request, shape, call, cx))
+                self.end_requests(shape, cx, |rank, request, cx| rank.complete(&request, shape, call, cx))
             }
-            (Op::Aborted, _) => self.end_requests(shape.handle, |rank, request| rank.abort(&request, cx)),
+            (Op::Aborted, _) => self.end_requests(shape, cx, |rank, request, cx| rank.abort(&request, cx)),
             (Op::Free, _) => {
                 self.requests.prepared.remove(&shape.handle);
-                self.end_requests(shape.handle, |rank, request| rank.forget(&request, cx));
+                self.end_requests(shape, cx, |rank, request, cx| rank.forget(&request, cx));
             }
             (Op::Cancel, _) => self.cancel(shape.handle, cx),
             (Op::Start, _) => self.start(shape, call, cx),
             (_, Mode::Prepared | Mode::Partitioned) => self.prepare(shape, call),
             (_, Mode::Started) => {
                 let request = self.post(shape, None, call, cx);
-                self.requests.push(shape.handle, request);
+                self.activate(shape.handle, shape, request, cx);
             }
             (Op::Plain | Op::Polls, _) => call.comm = self.comms.position(shape.comm),
             (Op::Receive | Op::Probe | Op::MatchedProbe, _) => self.receive_now(shape, call, cx),
@@ -65,9 +65,27 @@ impl Rank<'_> {
     }
 
     #[inline(always)]
-    fn end_requests(&mut self, handle: u64, mut end: impl FnMut(&mut Self, Request)) {
-        while let Some((request, has_other_half)) = self.requests.pop(handle) {
-            end(self, request);
+    fn activate(&mut self, handle: u64, shape: &Shape, mut request: Request, cx: &mut Context<'_, '_>) {
+        if let Some(observer) = &mut cx.observer {
+            request.number = self.requests.last_number.wrapping_add(1);
+            self.requests.last_number = request.number;
+            observer.started(request.number, shape);
+        }
+        self.requests.push(handle, request);
+    }
+
+    #[inline(always)]
+    fn end_requests(
+        &mut self,
+        record: &Shape,
+        cx: &mut Context<'_, '_>,
+        mut end: impl FnMut(&mut Self, Request, &mut Context<'_, '_>),
+    ) {
+        while let Some((request, has_other_half)) = self.requests.pop(record.handle) {
+            if let Some(observer) = &mut cx.observer {
+                observer.ended(request.number, record);
+            }
+            end(self, request, cx);
             if !has_other_half {
                 break;
             }
@@ -90,6 +108,7 @@ impl Rank<'_> {
         let (site, comm, is_hidden) = (call.site, call.comm, call.is_hidden);
         Request {
             operation: Operation::Local,
+            number: 0,
             site,
             comm,
             is_hidden,
@@ -285,7 +304,7 @@ impl Rank<'_> {
                 (prepared.shape, prepared.private_context.map(|own| (own, prepared.starts)));
             prepared.starts += 1;
             let request = self.post(&shape, private, call, cx);
-            self.requests.push(handle, request);
+            self.activate(handle, &shape, request, cx);
         }
     }
 

@@ -90,6 +90,7 @@ impl<'a, 'o> Pass<'a, 'o> {
                 (u128::from(width_ns) * u128::from(FULL_LOAD) / u128::from(load)).clamp(16, 1 << 60) as u64;
             next_ns = status.next_ns;
             progress(status.calls_read, all_calls);
+            pass.cx.observer.as_mut().map_or(Ok(()), |observer| observer.check())?;
         }
         pass.finish(team)?;
         Ok(pass)
@@ -144,6 +145,9 @@ impl<'a, 'o> Pass<'a, 'o> {
 
     /// Looks at each rank's first call, to learn when measured time starts.
     fn find_start(&mut self, team: &mut Team<'_>) -> Result<(), Error> {
+        if let Some(observer) = &mut self.cx.observer {
+            observer.begin(&self.wall);
+        }
         for (rank, reader) in self.ranks.iter_mut().zip(&mut self.readers) {
             if let Some(observer) = &mut self.cx.observer {
                 observer.rank(rank.file);

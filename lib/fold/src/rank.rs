@@ -135,11 +135,11 @@ impl<'a> Rank<'a> {
             return self.play_mark(thread, call, cx);
         }
         let (mut playing, busy_from_ns) = self.enter(thread, last, call, cx);
-        if let Some(observer) = &mut cx.observer {
-            observer.call(self.number, thread, playing.span.site, call, busy_from_ns);
-        }
         for shape in call.shapes {
             self.apply(shape, &mut playing, cx);
+        }
+        if let Some(observer) = &mut cx.observer {
+            observer.call(self.number, thread, playing.span.site, call, busy_from_ns);
         }
         if let Some(kept) = playing.kept {
             self.release(kept, cx);
@@ -273,6 +273,9 @@ impl<'a> Rank<'a> {
     /// Takes note that records of `thread` were lost here.
     #[cold]
     pub fn meet_gap(&mut self, thread: u32, cx: &mut Context<'_, '_>) {
+        if let Some(observer) = &mut cx.observer {
+            observer.gap(self.number, thread);
+        }
         let lane = &mut self.lanes[thread as usize];
         (lane.last_site, lane.polling, self.has_gap) = (NO_SITE, None, true);
         let lost_from_ns = lane.last_leave_ns;

@@ -46,6 +46,8 @@ pub enum Operation {
 #[derive(Clone, Copy)]
 pub struct Request {
     pub operation: Operation,
+    /// What the observer knows it by.
+    pub number: u32,
     /// Where it was started, as indices into the rank's sites and communicators. Its bytes belong there.
     pub site: u32,
     pub comm: u32,
@@ -75,6 +77,7 @@ struct Queue {
 pub struct Requests {
     active: FxHashMap<u64, Queue>,
     pub prepared: FxHashMap<u64, Prepared>,
+    pub last_number: u32,
     /// How many partitioned operations were made, by context, peer, tag and whether they send.
     pub partitioned: FxHashMap<(u64, i32, i32, bool), u64>,
 }

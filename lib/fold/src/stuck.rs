@@ -62,6 +62,9 @@ impl Rank<'_> {
             let call = Call { shapes: &shapes, enter_ns, leave_ns, calls: 1, inside_ns: leave_ns - enter_ns };
             let (mut playing, _) = self.enter(thread, &shapes[0], &call, cx);
             playing.is_open = true;
+            if let Some(observer) = &mut cx.observer {
+                observer.open_call(&playing.span);
+            }
             self.lanes[thread as usize].last_site = last_site;
             self.lanes[thread as usize].last_leave_ns = last_leave_ns;
 
