@@ -8,7 +8,7 @@
 macro_rules! model {
     ($($item:item)*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         $item
     )*};
 }
@@ -55,5 +55,19 @@ model! {
         pub activity: Activity,
         /// One entry for each rank, in order.
         pub ranks: Vec<RankProfile>,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_published_schema_is_that_of_these_types() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../schemas/profile.schema.json");
+        let schema = serde_json::to_string_pretty(&schemars::schema_for!(super::Profile)).unwrap() + "\n";
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        let is_current = std::fs::read_to_string(path).is_ok_and(|published| published == schema);
+        assert!(is_current, "run UPDATE_SCHEMA=1 cargo test -p rankfold-profile");
     }
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 /// Ranks as ascending ranges, such as "0-3,8". The empty set is the empty string.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(into = "String", try_from = "String")]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RankSet(Vec<RangeInclusive<u32>>);
 
 impl RankSet {
