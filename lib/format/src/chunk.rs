@@ -69,6 +69,7 @@ pub(crate) const MAX_PAYLOAD: usize = 64 << 20;
 
 pub(crate) const DEFINITION: u8 = 0;
 pub(crate) const RECORDS: u8 = 1;
+pub(crate) const MEASUREMENTS: u8 = 2;
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -81,7 +82,7 @@ pub(crate) struct ChunkHeader {
     /// Counts the thread's chunks from zero.
     pub sequence: u32,
     pub payload_bytes: u32,
-    /// Counted calls that end here.
+    /// Counted calls that end here. For measurements, how far they have emptied the ring of samples.
     pub calls: u64,
     /// Entry of the first call that ends here, and exit of the last.
     pub first_ns: u64,

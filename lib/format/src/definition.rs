@@ -18,6 +18,7 @@ pub enum Definition {
         name: String,
     },
     ClockSync(ClockSync),
+    Source(crate::measure::Source),
     /// The estimated cost of recording a call. The last estimate holds.
     Cost {
         ns_per_call: f64,

@@ -11,6 +11,7 @@ mod definition;
 mod encode;
 mod error;
 mod live;
+pub mod measure;
 mod rank_file;
 mod record;
 pub mod run;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 
-use crate::chunk::{CHUNK_MAGIC, ChunkHeader, DEFINITION, RECORDS};
+use crate::chunk::{CHUNK_MAGIC, ChunkHeader, DEFINITION, MEASUREMENTS, RECORDS};
 use crate::encode::ChunkPlace;
+use crate::measure::Measurements;
 use crate::{
     ClockSync, CommId, Communicator, Definition, Encoder, End, Error, FileHeader, LiveHeader, MAX_THREADS,
     MAX_TIME_NS, Module, Process, RankPaths, Record, ThreadStream, live,
@@ -38,6 +39,7 @@ pub struct RankFile {
     pub alive_ns: u64,
     /// In order of their numbers.
     pub threads: Vec<ThreadStream>,
+    pub measurements: Measurements,
     /// One sentence for each damaged file. Streams may find more as they are read.
     pub damage: Vec<String>,
 }
@@ -77,6 +79,7 @@ impl RankFile {
         for (thread, (header, records)) in lives {
             rank.add_live(threads.get(thread), &header, &records).map_err(Error::io(&*path))?;
         }
+        rank.damage.extend(rank.measurements.salvage(paths, &expected));
         if let Some(end) = &rank.end {
             rank.alive_ns = end.at_ns.min(MAX_TIME_NS);
             for (thread, &chunks) in (0..MAX_THREADS).zip(&end.chunks).filter(|(_, chunks)| **chunks > 0) {
@@ -204,6 +207,9 @@ impl RankFile {
                 file.read_exact(&mut payload)?;
                 let definition = serde_json::from_slice(&payload).ok().filter(|_| header.matches(&payload));
                 framing.has_junk |= definition.and_then(|found| self.define(found, expected.ranks)).is_none();
+            } else if header.kind == MEASUREMENTS {
+                file.seek_relative(header.payload_bytes.into())?;
+                self.measurements.add_chunk(&threads.path, threads.salt, &header, at);
             } else {
                 file.seek_relative(header.payload_bytes.into())?;
                 let is_records = header.kind == RECORDS && u32::from(header.thread) < MAX_THREADS;
@@ -228,6 +234,7 @@ impl RankFile {
                     sync.at_ns.max(sync.offset_ns.unsigned_abs()).max(sync.uncertainty_ns) <= MAX_TIME_NS;
                 self.clock_syncs.push(fits.then_some(sync)?);
             }
+            Definition::Source(source) => self.measurements.sources.push(source),
             Definition::Cost { ns_per_call } => self.cost_ns_per_call = ns_per_call,
             Definition::Stopped { reason } => self.stopped = Some(reason),
             Definition::End(end) => self.end = Some(end),

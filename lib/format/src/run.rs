@@ -24,6 +24,10 @@ pub fn live_file_name(rank: u32, thread: u32) -> String {
     format!("{rank}.{thread}.live")
 }
 
+pub fn ring_file_name(rank: u32) -> String {
+    format!("{rank}.samples")
+}
+
 /// The rank, and for a live file the thread, of a file in `ranks/`.
 fn parse_name(name: &str) -> Option<(u32, Option<u32>)> {
     let mut parts = name.split('.');

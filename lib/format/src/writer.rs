@@ -42,6 +42,10 @@ impl RankWriter {
         self.file.write_all(&Encoder::definition(&self.header, definition)?)
     }
 
+    pub fn measure(&mut self, batch: &crate::measure::Batch) -> io::Result<()> {
+        self.file.write_all(&batch.chunk(&self.header)?)
+    }
+
     /// Adds a call. For a run of polls, `bytes` is their count and `received` the nanoseconds inside.
     pub fn call(&mut self, thread: u16, shapes: &[Shape], enter_ns: u64, leave_ns: u64) -> io::Result<()> {
         self.last_ns = self.last_ns.max(leave_ns);
