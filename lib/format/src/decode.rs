@@ -39,7 +39,7 @@ pub(crate) struct Scratch {
     context: zstd_safe::DCtx<'static>,
     shapes: Vec<u8>,
     steps: Vec<u8>,
-    successors: Vec<u16>,
+    named_at: Vec<usize>,
 }
 
 fn take_varint(column: &mut &[u8]) -> Option<u64> {
@@ -76,39 +76,30 @@ impl Unpacked {
 
     fn load_order(&mut self, scratch: &mut Scratch) -> Option<()> {
         let (mut shapes, mut steps) = (scratch.shapes.as_slice(), scratch.steps.as_slice());
-        let successors = &mut scratch.successors;
-        successors.clear();
-        successors.push(NO_SHAPE);
+        let named_at = &mut scratch.named_at;
+        named_at.clear();
         self.shapes.clear();
-        let mut previous = NO_SHAPE;
-        loop {
-            let expected_run = take_varint(&mut steps)?;
-            if expected_run > CHUNK_RECORDS.checked_sub(self.order.len())? as u64 {
-                return None;
-            }
-            for _ in 0..expected_run {
-                previous = successors[usize::from(previous)];
-                self.order.push(previous.checked_sub(1)?);
-            }
-            if steps.is_empty() {
-                return Some(());
-            }
-            let mut number = take_varint(&mut steps)?;
+        while !steps.is_empty() {
+            let at = self.order.len();
+            let room = CHUNK_RECORDS.checked_sub(at + 1)?;
+            let number = take_varint(&mut steps)?;
             if number == u64::from(NO_SHAPE) {
                 let mut fields = [0; Shape::FIELDS];
                 for field in &mut fields {
                     *field = take_varint(&mut shapes)?;
                 }
                 let shape = Shape::from_fields_after(fields, self.shapes.last().unwrap_or(&Shape::new(0, 0)));
+                self.order.push(self.shapes.len() as u16);
                 self.shapes.push(Some(shape).filter(Shape::is_valid)?);
-                successors.push(NO_SHAPE);
-                number = self.shapes.len() as u64;
+                named_at.push(at);
+            } else {
+                let before = std::mem::replace(named_at.get_mut(number as usize - 1)?, at);
+                let repeats = take_varint(&mut steps).filter(|&repeats| repeats <= room as u64)? as usize;
+                // The stretch may reach into what it adds itself.
+                (before..=before + repeats).for_each(|earlier| self.order.push(self.order[earlier]));
             }
-            let number = (number <= self.shapes.len() as u64).then_some(number as u16)?;
-            successors[usize::from(previous)] = number;
-            self.order.push(number - 1);
-            previous = number;
         }
+        Some(())
     }
 
     pub fn clear(&mut self) {

@@ -10,13 +10,11 @@ use zstd::zstd_safe::{CParameter, ParamSwitch};
 use crate::chunk::{ChunkHeader, DEFINITION, MAX_PAYLOAD, RECORDS};
 use crate::time_code::TimeWriter;
 use crate::{
-    CHUNK_RECORDS, Definition, FileHeader, MAX_TIME_NS, Op, RESOLUTION_NS, Record, Shape, TickScale,
+    CHUNK_RECORDS, Definition, FileHeader, MAX_TIME_NS, Op, RESOLUTION_NS, Record, Shape, Tick, TickScale,
 };
 
 /// The compressed columns of a chunk: shapes, steps and time classes.
 pub(crate) const COLUMNS: usize = 3;
-/// A run of polls stores its count and its time inside as two more times.
-pub(crate) const MOST_TIMES_PER_RECORD: usize = 4;
 /// Stands for "no shape yet" in tables indexed by shape number. Shapes count from 1.
 pub(crate) const NO_SHAPE: u16 = 0;
 const SLOTS: usize = 2 * CHUNK_RECORDS;
@@ -34,8 +32,8 @@ pub struct ChunkPlace {
 pub struct Encoder {
     /// Shape numbers, by hash.
     slots: Vec<u16>,
-    /// For each shape number, the record that first had it, and the shape that last followed it.
-    known: Vec<Known>,
+    /// For each shape number, the record at which a step last named it.
+    named_at: Vec<u16>,
     shapes: Vec<u8>,
     steps: Vec<u8>,
     times: TimeWriter,
@@ -43,13 +41,11 @@ pub struct Encoder {
     chunk: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Known {
-    record: u16,
-    successor: u16,
-}
-
+#[inline(always)]
 fn push_varint(column: &mut Vec<u8>, value: u64) {
+    if value < 0x80 {
+        return column.push(value as u8);
+    }
     let mut bytes = [0; 10];
     let length = value.encode_var(&mut bytes);
     // A copy of fixed length is a store or two; one of variable length is a call.
@@ -67,16 +63,20 @@ fn listed(record: &Record) -> Shape {
     }
 }
 
+/// Whether the two records have the same [`listed`] shape.
 #[inline(always)]
-fn same(a: &Shape, b: &Shape) -> bool {
-    a.words().iter().zip(b.words()).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
+fn same(a: &Record, b: &Record) -> bool {
+    let (x, y) = (a.shape.words(), b.shape.words());
+    let differs = |word: usize| x[word] ^ y[word];
+    differs(0) | differs(1) | differs(2) | differs(5) == 0
+        && (differs(3) | differs(4) == 0 || a.shape.op == Op::Polls as u8)
 }
 
 impl Encoder {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             slots: vec![NO_SHAPE; SLOTS],
-            known: Vec::new(),
+            named_at: Vec::new(),
             shapes: Vec::new(),
             steps: Vec::new(),
             times: TimeWriter::default(),
@@ -149,80 +149,108 @@ impl Encoder {
         Ok(&self.chunk)
     }
 
-    /// Fills the columns of shapes and steps. A shape is expected to be followed as it was last time,
-    /// so a loop costs a comparison a record and no bytes.
+    /// Fills the columns of shapes and steps. A step names one record's shape, and counts how many after
+    /// it go on as they did when that shape was last named. So a loop costs a comparison a record.
     fn list_shapes(&mut self, records: &[Record]) {
         self.slots.fill(NO_SHAPE);
-        self.known.clear();
-        self.known.push(Known::default());
+        self.named_at.clear();
+        self.named_at.push(0);
         self.shapes.clear();
         self.steps.clear();
-        let (mut previous, mut expected_run) = (NO_SHAPE, 0);
-        let mut last_listed = Shape::new(0, 0);
-        for (at, record) in records.iter().enumerate() {
+        let (mut at, mut last_listed) = (0, Shape::new(0, 0));
+        while let Some(record) = records.get(at) {
             let shape = listed(record);
-            let is = |known: &[Known], number: u16| {
-                same(&shape, &listed(&records[usize::from(known[usize::from(number)].record)]))
-            };
-            let expected = self.known[usize::from(previous)].successor;
-            if expected != NO_SHAPE && is(&self.known, expected) {
-                (previous, expected_run) = (expected, expected_run + 1);
-                continue;
-            }
-
             let mut hasher = FxHasher::default();
             shape.words().into_iter().for_each(|word| hasher.write_u64(word));
             let mut slot = hasher.finish() as usize % SLOTS;
-            while self.slots[slot] != NO_SHAPE && !is(&self.known, self.slots[slot]) {
+            let earlier = |number: u16| usize::from(self.named_at[usize::from(number)]);
+            while self.slots[slot] != NO_SHAPE && !same(record, &records[earlier(self.slots[slot])]) {
                 slot = (slot + 1) % SLOTS;
             }
-            push_varint(&mut self.steps, expected_run);
-            push_varint(&mut self.steps, self.slots[slot].into());
-            if self.slots[slot] == NO_SHAPE {
-                self.slots[slot] = self.known.len() as u16;
-                self.known.push(Known { record: at as u16, successor: NO_SHAPE });
-                for field in shape.fields_after(&last_listed) {
-                    push_varint(&mut self.shapes, field);
-                }
+            let number = self.slots[slot];
+            push_varint(&mut self.steps, number.into());
+            if number == NO_SHAPE {
+                self.slots[slot] = self.named_at.len() as u16;
+                self.named_at.push(at as u16);
+                shape
+                    .fields_after(&last_listed)
+                    .into_iter()
+                    .for_each(|field| push_varint(&mut self.shapes, field));
                 last_listed = shape;
+            } else {
+                let before =
+                    usize::from(std::mem::replace(&mut self.named_at[usize::from(number)], at as u16));
+                let pairs = records[at + 1..].iter().zip(&records[before + 1..]);
+                let repeats = pairs.take_while(|(now, then)| same(now, then)).count();
+                push_varint(&mut self.steps, repeats as u64);
+                at += repeats;
             }
-            self.known[usize::from(previous)].successor = self.slots[slot];
-            (previous, expected_run) = (self.slots[slot], 0);
+            at += 1;
         }
-        push_varint(&mut self.steps, expected_run);
     }
 
     /// Fills the columns of times, and returns a header with their span and the count of calls.
     fn list_times(&mut self, records: &[Record], scale: &TickScale) -> ChunkHeader {
-        let units = |tick| scale.ns(tick).min(MAX_TIME_NS) / RESOLUTION_NS;
-        let mut ends = records.iter().filter(|record| !record.shape.has_more()).peekable();
-        let first = ends.peek().map_or(0, |record| units(record.enter));
+        let ends = records.iter().filter(|record| !record.shape.has_more());
+        let start = ends.clone().next().map(|record| record.enter);
+        let units = Units::from(start.unwrap_or_default(), scale);
+        let first = start.map_or(0, |start| units.at(start));
         let (mut now, mut calls) = (first, 0u64);
-        let mut times = std::mem::take(&mut self.times);
-        times.reset(CHUNK_RECORDS * MOST_TIMES_PER_RECORD);
+        let mut times = self.times.restart();
         for Record { shape, enter, leave } in ends {
             // Cores' counters may differ a little, and time must not run backwards.
-            let enter = units(*enter).max(now);
+            let enter = units.at(*enter).max(now);
             times.push(enter - now);
-            now = units(*leave).max(enter);
+            now = units.at(*leave).max(enter);
             times.push(now - enter);
             let mut count = 1;
             if shape.op == Op::Polls as u8 {
                 count = shape.bytes;
                 times.push(count);
-                times.push(
-                    (scale.span_ns(shape.received as i64).max(0) as u64 / RESOLUTION_NS).min(now - enter),
-                );
+                times.push(units.span(shape.received).min(now - enter));
             }
             calls = calls.wrapping_add(if shape.is_counted() { count } else { 0 });
         }
-        self.times = times;
+        self.times.lengths = times.lengths();
         ChunkHeader {
             calls,
             first_ns: first * RESOLUTION_NS,
             last_ns: now * RESOLUTION_NS,
             ..Default::default()
         }
+    }
+}
+
+/// Turns ticks from `start` on into stored units of time, with one multiplication.
+struct Units {
+    start: Tick,
+    /// These two are in units, times 2⁵⁶.
+    at_start: u128,
+    per_tick: u64,
+}
+
+impl Units {
+    const SHIFT: u32 = 56;
+
+    /// Rounded up, so that a whole number of units stays whole.
+    fn from(start: Tick, scale: &TickScale) -> Self {
+        let at_start = u128::from(scale.ns(start).min(MAX_TIME_NS)) << Self::SHIFT;
+        let per_tick = scale.rate.saturating_mul(1 << (Self::SHIFT - TickScale::SHIFT));
+        Self {
+            start,
+            at_start: at_start.div_ceil(RESOLUTION_NS.into()),
+            per_tick: per_tick.div_ceil(RESOLUTION_NS),
+        }
+    }
+
+    #[inline(always)]
+    fn at(&self, tick: Tick) -> u64 {
+        let since = u128::from(tick.0.saturating_sub(self.start.0)) * u128::from(self.per_tick);
+        (((self.at_start + since) >> Self::SHIFT) as u64).min(MAX_TIME_NS / RESOLUTION_NS)
+    }
+
+    fn span(&self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.per_tick)) >> Self::SHIFT) as u64
     }
 }
 

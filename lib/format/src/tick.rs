@@ -25,7 +25,7 @@ pub struct TickScale {
 }
 
 impl TickScale {
-    const SHIFT: u32 = 48;
+    pub(crate) const SHIFT: u32 = 48;
 
     /// For ticks that are nanoseconds already.
     pub const NANOSECONDS: Self = Self { anchor: Anchor { tick: Tick(0), ns: 0 }, rate: 1 << Self::SHIFT };

@@ -59,21 +59,14 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
 
 #[inline(always)]
 fn record(export: &Export, next: usize, arguments: Arguments, caller: Caller) -> i32 {
-    let call = shielded(
-        #[inline(always)]
-        || Call::begin(arguments, caller, export.is_profiling),
-    )
-    .flatten();
+    let call = Call::begin(arguments, caller, export.is_profiling);
     if job::is_turning_point(arguments.row.kind) {
         return job::turn(next, arguments, call);
     }
     let Some(mut call) = call else { return pass(next, arguments.copied()) };
     let mut spare_status = StatusSpace::default();
     let code = call.forward(next, &mut spare_status);
-    shielded(
-        #[inline(always)]
-        || call.end(code),
-    );
+    call.end(code);
     code
 }
 

@@ -6,6 +6,7 @@ use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, Unw
 use rankfold_mpi_api::abi::{BINDING_LIBRARIES, PLUGIN_LIBRARIES};
 
 use crate::arch::{self, Caller};
+use crate::fault::shielded;
 use crate::library::Library;
 use crate::modules::{self, Loaded};
 
@@ -82,10 +83,10 @@ impl Sites {
     ) -> Option<u64> {
         match self.origin(return_address) {
             Origin::Program => Some(return_address as u64),
-            Origin::Binding => Some(
-                self.leave_binding(Caller { return_address, stack_pointer, frame_pointer })
-                    .unwrap_or(UNKNOWN),
-            ),
+            Origin::Binding => {
+                let caller = Caller { return_address, stack_pointer, frame_pointer };
+                Some(shielded(|| self.leave_binding(caller))?.unwrap_or(UNKNOWN))
+            }
             // Under its plain name, this is the last call of one of the program's callbacks.
             Origin::Mpi => (!is_profiling_name).then_some(UNKNOWN),
         }
@@ -114,7 +115,7 @@ impl Sites {
     #[inline]
     fn origin(&mut self, address: usize) -> Origin {
         let known = self.known.iter().find(|(range, _)| range.contains(&address)).map(|(_, origin)| *origin);
-        let origin = known.unwrap_or_else(|| self.learn(address));
+        let origin = known.or_else(|| shielded(|| self.learn(address))).unwrap_or(Origin::Program);
         if origin == Origin::Program {
             self.program_pages[(address >> PAGE_SHIFT) % PAGES] = address >> PAGE_SHIFT;
         }

@@ -1,13 +1,12 @@
 //! Turns one MPI call into records: noted as open on entry, and committed with its outcome on return.
 //!
 //! All of it is inlined into the wrappers, where a constant row leaves only the branches that apply.
+//! Catching panics would prevent that, so nothing here may panic, and each slow path shields itself.
 
 mod arguments;
 mod intent;
 mod requests;
 mod volume;
-
-use std::sync::Arc;
 
 pub use arguments::Arguments;
 use intent::{Intent, sends_and_receives};
@@ -17,10 +16,12 @@ use rankfold_mpi_api::{Kind, Role};
 pub use requests::Requests;
 
 use crate::arch::Caller;
+use crate::fault::shielded;
 use crate::library::{Library, Status, StatusSpace, out};
-use crate::objects::{self, Asking, Comm};
+use crate::objects::{self, Asking};
 use crate::recorder::{Recording, clock};
 
+#[derive(Clone, Copy)]
 pub struct Call {
     library: &'static Library,
     thread: Recording,
@@ -30,9 +31,6 @@ pub struct Call {
     blank: Shape,
     enter: Tick,
     leave: Tick,
-    /// Lent by the thread to a call that is given requests.
-    requests: Option<Box<Requests>>,
-    freed: Option<(usize, Arc<Comm>)>,
 }
 
 impl Call {
@@ -47,18 +45,12 @@ impl Call {
         let blank = Shape::new(row.function.0, site).hidden_if(is_hidden);
 
         let mut intent = Intent::of(library, &arguments, &mut thread.caches, Asking::Forbidden, blank);
-        let freed = if matches!(row.kind, Kind::Local | Kind::Together) {
-            objects::release(&arguments)
-        } else {
-            None
-        };
-        if let Some((_, comm)) = &freed {
-            intent.shape.comm = comm.id;
+        if matches!(row.kind, Kind::Local | Kind::Together) {
+            thread.freed = shielded(|| objects::release(&arguments)).flatten();
+            intent.shape.comm = thread.freed.as_ref().map_or(intent.shape.comm, |(_, comm)| comm.id);
         }
-        let mut requests = None;
         if row.has(Role::Requests) {
-            let lent = requests.insert(thread.requests.take().unwrap_or_default());
-            lent.remember(library, &mut arguments, &mut thread.buffer);
+            thread.requests.remember(library, &mut arguments, &mut thread.buffer)?;
         }
 
         let enter = clock::now();
@@ -67,17 +59,7 @@ impl Call {
         } else {
             thread.buffer.open(intent.shape, enter);
         }
-        Some(Self {
-            library,
-            thread: recording,
-            arguments,
-            intent,
-            blank,
-            enter,
-            leave: enter,
-            requests,
-            freed,
-        })
+        Some(Self { library, thread: recording, arguments, intent, blank, enter, leave: enter })
     }
 
     /// Makes the real call. A status that the program ignores goes to `spare`, which must outlive `self`.
@@ -97,16 +79,16 @@ impl Call {
     pub fn end(mut self, code: i32) {
         let (library, row) = (self.library, self.arguments.row);
         let class = if code == SUCCESS { SUCCESS } else { library.error_class(code) };
-        if let Some(requests) = self.requests.take() {
-            self.end_with_requests(&requests, class);
-            self.thread.get().requests = Some(requests);
-            return;
+        if row.has(Role::Requests) {
+            return self.end_with_requests(class);
         }
         // A message that was too long has been taken all the same.
         let is_receive = matches!(row.kind, Kind::Message | Kind::MatchedReceive) && row.has(Role::Status);
         if class != SUCCESS && !(is_receive && class == library.abi.err_truncate) {
-            if let Some((handle, comm)) = self.freed.take() {
-                objects::comms::remember(handle, comm);
+            if row.kind == Kind::Together
+                && let Some((handle, comm)) = self.thread.get().freed.take()
+            {
+                shielded(|| objects::comms::remember(handle, comm));
             }
             return self.commit(self.without_effect());
         }
@@ -120,7 +102,7 @@ impl Call {
             let object = intent::object(library, &self.arguments, Asking::Forbidden);
             let parent = object
                 .and_then(|(handle, asking)| self.thread.get().caches.comms.get(handle, asking).cloned());
-            objects::register(library, &self.arguments, parent.as_ref());
+            shielded(|| objects::register(library, &self.arguments, parent.as_ref()));
         }
 
         let Intent { mut shape, mut send, .. } = self.intent;

@@ -7,6 +7,7 @@ use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
 
 use super::{Arguments, Call};
+use crate::fault::shielded;
 use crate::library::{Library, Status, StatusSpace, out};
 use crate::recorder::Buffer;
 
@@ -24,20 +25,26 @@ pub struct Requests {
     handles: Vec<u64>,
     /// For the statuses that the program ignores.
     statuses: Vec<StatusSpace>,
-    count: usize,
 }
 
+/// `None` if there is no memory for them, and recording has stopped.
 #[inline(always)]
-fn at_least<T: Clone + Default>(items: &mut Vec<T>, count: usize) -> &mut [T] {
+fn at_least<T: Clone + Default>(items: &mut Vec<T>, count: usize) -> Option<&mut [T]> {
     #[cold]
+    #[inline(never)]
     fn grow<T: Clone + Default>(items: &mut Vec<T>, count: usize) {
-        items.try_reserve(count - items.len()).expect("memory for a call's requests");
-        items.resize(count, T::default());
+        shielded(|| {
+            let mut larger = Vec::new();
+            larger.try_reserve_exact(count.next_power_of_two()).expect("no memory for a call's requests");
+            larger.resize(larger.capacity(), T::default());
+            // A suspended user-level thread may have lent the old ones to MPI.
+            std::mem::forget(std::mem::replace(items, larger));
+        });
     }
     if items.len() < count {
         grow(items, count);
     }
-    &mut items[..count]
+    items.get_mut(..count)
 }
 
 #[inline(always)]
@@ -46,12 +53,22 @@ fn handle_now(library: &Library, arguments: &Arguments, index: usize) -> u64 {
     handle.filter(|&handle| handle != library.handles.request_null).map_or(NULL, |handle| handle as u64)
 }
 
+#[inline(always)]
+fn request_count(arguments: &Arguments) -> usize {
+    arguments.int(Role::RequestCount).unwrap_or(1).max(0) as usize
+}
+
 impl Requests {
     #[inline(always)]
-    pub fn remember(&mut self, library: &Library, arguments: &mut Arguments, buffer: &mut Buffer) {
+    pub fn remember(
+        &mut self,
+        library: &Library,
+        arguments: &mut Arguments,
+        buffer: &mut Buffer,
+    ) -> Option<()> {
         let row = arguments.row;
-        self.count = arguments.int(Role::RequestCount).unwrap_or(1).max(0) as usize;
-        let handles = at_least(&mut self.handles, self.count);
+        let count = request_count(arguments);
+        let handles = at_least(&mut self.handles, count)?;
         for (index, handle) in handles.iter_mut().enumerate() {
             *handle = handle_now(library, arguments, index);
         }
@@ -62,17 +79,18 @@ impl Requests {
             _ => {}
         }
         if arguments.word(Role::Statuses) == Some(library.abi.status_ignore) {
-            arguments.replace(Role::Statuses, out(at_least(&mut self.statuses, self.count)));
+            arguments.replace(Role::Statuses, out(at_least(&mut self.statuses, count)?));
         }
+        Some(())
     }
 }
 
 impl Call {
     /// `class` is that of the call's error, if any.
     #[inline(always)]
-    pub(super) fn end_with_requests(&mut self, requests: &Requests, class: i32) {
+    pub(super) fn end_with_requests(&mut self, class: i32) {
         let (library, arguments) = (self.library, self.arguments);
-        let (abi, row, handles) = (&library.abi, arguments.row, &requests.handles[..requests.count]);
+        let (abi, row, count) = (&library.abi, arguments.row, request_count(&arguments));
         // Only these errors say which requests completed.
         let is_told = class == SUCCESS
             || (row.kind == Kind::Complete && (class == abi.err_truncate || class == abi.err_in_status));
@@ -81,9 +99,9 @@ impl Call {
         }
 
         let listed = match arguments.int_at(Role::DoneCount, 0) {
-            Some(done) if is_told => (done.max(0) as usize).min(handles.len()),
+            Some(done) if is_told => (done.max(0) as usize).min(count),
             _ if is_told && row.has(Role::Index) => 1,
-            _ => handles.len(),
+            _ => count,
         };
         let mut last = None;
         for position in 0..listed {
@@ -94,7 +112,7 @@ impl Call {
             };
             let index = told.map_or(position, |index| index as usize);
             let mut shape = self.intent.shape;
-            shape.handle = handles.get(index).copied().unwrap_or(NULL);
+            shape.handle = self.thread.get().requests.handles.get(index).copied().unwrap_or(NULL);
             if shape.handle == NULL {
                 continue;
             }

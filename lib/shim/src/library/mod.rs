@@ -145,6 +145,7 @@ impl Library {
         }
     }
 
+    #[cold]
     pub fn error_class(&self, code: i32) -> i32 {
         // SAFETY: the library itself gave the code.
         unsafe { self.ask(Own::Error_class, &[code as usize]) }.unwrap_or(self.abi.err_other)

@@ -16,6 +16,7 @@ pub use comms::Comm;
 pub use members::World;
 
 use crate::call::Arguments;
+use crate::fault::shielded;
 use crate::library::Library;
 use crate::recorder;
 
@@ -45,7 +46,7 @@ impl<T: Clone + Default> Cache<T> {
     fn fetch(&mut self, handle: usize, find: impl FnOnce() -> Option<T>) -> Option<()> {
         let value = match self.all.get(&handle) {
             Some(value) => value.clone(),
-            None => find().inspect(|value| drop(self.all.insert(handle, value.clone())))?,
+            None => shielded(|| find().inspect(|value| drop(self.all.insert(handle, value.clone()))))??,
         };
         self.last = (handle, value);
         Some(())

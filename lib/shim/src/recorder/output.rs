@@ -12,7 +12,7 @@ use super::buffer::Image;
 use super::lane::Lane;
 use super::rank_file::RankFile;
 use super::{announce_change, clock, cost, is_on, turn_off};
-use crate::fault::{Unnoticed, is_planted};
+use crate::fault::{Unnoticed, is_planted, shielded};
 use crate::{locked, message};
 
 /// Some 20 million events before `MPI_Init`.
@@ -70,6 +70,10 @@ fn place(state: LiveState, lane: u16) -> ChunkPlace {
 #[cold]
 #[inline(never)]
 pub fn seal(image: Image, lane: u16) {
+    shielded(|| store_and_empty(image, lane));
+}
+
+fn store_and_empty(image: Image, lane: u16) {
     let (started, state) = (clock::now(), image.state());
     let records = image.records(state);
     let Some(last) = records.last().filter(|_| is_on()) else { return };

@@ -2,15 +2,15 @@
 
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
 use super::output::{self, Output};
 use super::{Buffer, CHANGES, IS_PAUSED, is_on};
 use crate::call::Requests;
 use crate::fault::shielded;
 use crate::guard::Local;
-use crate::objects::Caches;
+use crate::objects::{Caches, Comm};
 use crate::site::Sites;
 
 pub struct Thread {
@@ -18,7 +18,9 @@ pub struct Thread {
     pub is_paused: bool,
     pub buffer: Buffer,
     pub caches: Caches,
-    pub requests: Option<Box<Requests>>,
+    pub requests: Requests,
+    /// What the last call that could free a communicator did free, and its handle, in case the call fails.
+    pub freed: Option<(usize, Arc<Comm>)>,
     pub sites: Sites,
     has_asked_for_file: bool,
 }
@@ -50,6 +52,10 @@ impl Recording {
     #[cold]
     #[inline(never)]
     fn catch_up(existing: Option<Self>, initialises_mpi: bool) -> Option<Self> {
+        shielded(|| Self::take_note_of_changes(existing, initialises_mpi))?
+    }
+
+    fn take_note_of_changes(existing: Option<Self>, initialises_mpi: bool) -> Option<Self> {
         let changes = CHANGES.load(Ordering::Acquire);
         if !is_on() {
             return None;
@@ -76,7 +82,8 @@ impl Recording {
             is_paused: false,
             buffer: Buffer::new(image, lane),
             caches: Caches::default(),
-            requests: None,
+            requests: Requests::default(),
+            freed: None,
             sites: Sites::new(),
             has_asked_for_file: false,
         }));
