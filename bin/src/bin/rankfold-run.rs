@@ -6,7 +6,7 @@
 use clap::Parser;
 use rankfold::run::{Arguments, Shim, run};
 
-const SHIM: Shim = Shim { name: env!("SHIM_NAME"), bytes: include_bytes!(env!("SHIM_PATH")) };
+const SHIM: Shim = Shim { bytes: include_bytes!(env!("SHIM_PATH")) };
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> i32 {

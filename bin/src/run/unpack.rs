@@ -12,14 +12,13 @@ use rustix::fs::{Mode, StatVfsMountFlags};
 use rustix::process::{Resource, geteuid, getrlimit};
 
 pub struct Shim {
-    /// Differs whenever the bytes do.
-    pub name: &'static str,
     pub bytes: &'static [u8],
 }
 
 impl Shim {
     /// The library's path, in the first directory that will do.
     pub fn unpack(&self) -> anyhow::Result<PathBuf> {
+        let name = format!("librankfold-{:016x}.so", rankfold_launch::digest(self.bytes));
         let own = format!("rankfold-{}", geteuid().as_raw());
         let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
         let cache =
@@ -28,7 +27,7 @@ impl Shim {
             [env::temp_dir(), "/tmp".into(), "/dev/shm".into()].map(|directory| directory.join(&own));
         let mut refusals = Vec::new();
         for directory in cache.into_iter().chain(shared).filter(|directory| directory.is_absolute()) {
-            match self.unpack_into(&directory) {
+            match self.unpack_into(&directory, &name) {
                 Ok(library) => return Ok(library),
                 Err(error) => refusals.push(format!("{}: {error}", directory.display())),
             }
@@ -40,10 +39,10 @@ impl Shim {
         )
     }
 
-    fn unpack_into(&self, directory: &Path) -> anyhow::Result<PathBuf> {
+    fn unpack_into(&self, directory: &Path, name: &str) -> anyhow::Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         let directory = directory.canonicalize()?;
-        let library = directory.join(self.name);
+        let library = directory.join(name);
         let is_separator = |byte: &u8| b" :$".contains(byte);
         ensure!(!library.as_os_str().as_bytes().iter().any(is_separator), "LD_PRELOAD cannot name it");
         let flags = rustix::fs::statvfs(&directory)?.f_flag;
@@ -67,7 +66,7 @@ impl Shim {
         }
         let found = fs::symlink_metadata(&library)?;
         let is_ours = found.is_file() && is_mine(&found) && found.len() == self.bytes.len() as u64;
-        ensure!(is_ours, "it holds another file named {}", self.name);
+        ensure!(is_ours, "it holds another file named {name}");
         Ok(library)
     }
 }

@@ -48,10 +48,7 @@ pub struct Sites {
     /// Numbers of pages that hold the program's code, each at its number modulo the length.
     program_pages: [usize; PAGES],
     known: Vec<(Range<usize>, Origin)>,
-    unwinding: Option<(
-        UnwinderNative<&'static [u8], MayAllocateDuringUnwind>,
-        CacheNative<MayAllocateDuringUnwind>,
-    )>,
+    unwinding: Option<Unwinding>,
 }
 
 impl Sites {
