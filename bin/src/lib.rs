@@ -1,6 +1,7 @@
 //! What Rankfold's commands share: folding on threads, loading a profile, and exit statuses.
 
 mod exit;
+mod job_runs;
 mod load;
 pub mod merge;
 pub mod report;

@@ -7,7 +7,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-pub use options::{FoldOptions, Options};
+pub use options::{FoldOptions, MpiOptions, Options};
 use rankfold_fold::TimelineOptions;
 use rankfold_format::Run;
 use rankfold_format::run::WORLDS_DIRECTORY;
@@ -17,6 +17,9 @@ pub use threads::{default_jobs, merge};
 use crate::Outcome;
 
 pub fn run(options: &Options) -> anyhow::Result<Outcome> {
+    if let Some(job) = &options.job {
+        return crate::job_runs::fold_job(job);
+    }
     let (fold, jobs) = (&options.fold, options.jobs.map_or_else(default_jobs, usize::from));
     let run = Run::discover(&fold.runs)?;
     let mut outcome = merge_and_tell(&run, &fold.output(), &fold.timeline(run.ranks)?, jobs)?;

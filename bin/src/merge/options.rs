@@ -15,6 +15,7 @@ Examples:
   rankfold-merge RUN --from 1.5s --to 2s     Show half a second in full detail
   rankfold-merge RUN --ranks 0-3,8 -o zoom   Show five ranks, and leave RUN's own outputs alone
   rankfold-merge host*/RUN -o RUN            Fold a run that was written to each host's own disk
+  rankfold-merge --job $SLURM_JOB_ID         Fold what a scheduler's job left unfolded
 
 Exit status: 0 done, 1 done but some input was damaged, 2 nothing could be done.";
 
@@ -27,6 +28,24 @@ pub struct Options {
     /// Threads to use [default: the cores that affinity and quota allow, up to 16]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u16).range(1..=256), help_heading = None)]
     pub jobs: Option<u16>,
+    /// In place of RUN: fold every run that this Slurm or PBS job of yours left unfolded
+    #[arg(long, value_name = "ID", exclusive = true, help_heading = None)]
+    pub job: Option<String>,
+}
+
+const MPI_AFTER_HELP: &str = "\
+Examples:
+  mpirun -n 64 rankfold-merge-mpi RUN                          Fold on any number of processes
+  srun --ntasks-per-node 8 rankfold-merge-mpi /tmp/RUN -o RUN  Fold what is on each host's own disk
+
+Exit status: 0 done, 1 done but some input was damaged, 2 nothing could be done.";
+
+/// Folds a recorded run as rankfold-merge does, on the processes of an MPI job.
+#[derive(Debug, Parser)]
+#[command(name = "rankfold-merge-mpi", version, after_help = MPI_AFTER_HELP)]
+pub struct MpiOptions {
+    #[command(flatten)]
+    pub fold: FoldOptions,
 }
 
 #[derive(Debug, Args)]

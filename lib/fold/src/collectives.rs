@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 
 use rankfold_format::{Op, Peer, Shape};
+use rankfold_mpi_api::Position;
 use rankfold_profile::WaitKind;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -33,11 +34,20 @@ pub fn role_in(shape: &Shape, group: &Group, rank: u32) -> Option<(WaitKind, Rol
     Some((kind, Role { gives, takes, side: group.side }))
 }
 
+/// Whether no member can leave the call `shape` before all have entered it. In most collectives one can,
+/// if it needs no data from some.
+pub fn holds_all(shape: &Shape, group: &Group) -> bool {
+    let is = |position: Position| shape.function == position as u16;
+    let needs_all = [Position::Allreduce, Position::Allgather, Position::Alltoall].into_iter().any(is);
+    group.side == 0 && (is(Position::Barrier) || (needs_all && shape.received > 0))
+}
+
 /// Tells the home of `collective` that a member is there. One that takes gets a ticket.
 #[inline]
 pub fn arrive(
     collective: CollectiveId,
     member: Place,
+    released_ns: u64,
     (kind, role): (WaitKind, Role),
     group: &Group,
     cx: &mut Context<'_, '_>,
@@ -46,6 +56,7 @@ pub fn arrive(
     let CollectiveId { context, sequence } = collective;
     let note = Arrived {
         member,
+        released_ns,
         context,
         sequence,
         expected: group.unbroken(&cx.roster),
@@ -64,6 +75,8 @@ pub fn arrive(
 
 struct Member {
     rank: u32,
+    enter_ns: u64,
+    released_ns: u64,
     ticket: TicketId,
     kind: u8,
     side: u8,
@@ -96,8 +109,15 @@ impl Home {
                 }),
             };
         let gathering = entry.get_mut();
-        let Arrived { member, ticket, kind, side, .. } = *note;
-        gathering.members.push(Member { rank: member.rank, ticket, kind: kind as u8, side: side as u8 });
+        let Arrived { member, released_ns, ticket, kind, side, .. } = *note;
+        gathering.members.push(Member {
+            rank: member.rank,
+            enter_ns: member.ns,
+            released_ns,
+            ticket,
+            kind: kind as u8,
+            side: side as u8,
+        });
         gathering.expected = gathering.expected.min(note.expected);
         let last = &mut gathering.last[usize::from(side)];
         if note.gives != 0 && (member.ns, Reverse(member.rank)) > (last.ns, Reverse(last.rank)) {
@@ -125,7 +145,15 @@ impl Gathering {
 
     /// Returns its list, emptied, for the next gathering.
     fn answer(mut self, cx: &mut Context<'_, '_>) -> Vec<Member> {
-        for Member { rank, ticket, kind, side } in self.members.drain(..) {
+        // Tying each member to one, both ways, says nearly as much about their clocks as all pairs would.
+        let released = || self.members.iter().filter(|member| member.released_ns > 0);
+        if let Some(hub) = released().min_by_key(|member| member.rank) {
+            for member in released() {
+                cx.evidence.precedes((member.rank, member.enter_ns), (hub.rank, hub.released_ns));
+                cx.evidence.precedes((hub.rank, hub.enter_ns), (member.rank, member.released_ns));
+            }
+        }
+        for Member { rank, ticket, kind, side, .. } in self.members.drain(..) {
             if ticket != TicketId::NONE {
                 let cause = self.last[usize::from((3 - side) % 3)];
                 cx.outbox.post(&cx.roster, rank, Answer { cause, to: rank, ticket, kind: kind.into() });

@@ -6,6 +6,7 @@ use rankfold_profile::{Traffic, WaitKind};
 use serde::{Deserialize, Serialize};
 
 use crate::bins::TimeBins;
+use crate::clock::Evidence;
 use crate::comms::GroupTable;
 use crate::note::Outbox;
 use crate::peer_table::PeerTable;
@@ -41,6 +42,7 @@ pub struct Context<'a, 'o> {
     causes: Vec<[PeerTable<u64>; WaitKind::ALL.len()]>,
     pub counts: MessageCounts,
     pub canvas: Canvas,
+    pub evidence: Evidence,
     /// Time in MPI, for each row of the heat map.
     pub activity: Vec<TimeBins>,
     pub observer: Option<&'o mut dyn Observer>,
@@ -51,6 +53,7 @@ impl<'o> Context<'_, 'o> {
         roster: Roster,
         outbox: Outbox,
         canvas: Canvas,
+        evidence: Evidence,
         observer: Option<&'o mut dyn Observer>,
     ) -> Self {
         let sizes = vec![Traffic::default(); u64::BITS as usize + 1];
@@ -64,6 +67,7 @@ impl<'o> Context<'_, 'o> {
             counts: MessageCounts { sizes, ..MessageCounts::default() },
 
             canvas,
+            evidence,
             activity: Vec::new(),
             observer,
         }

@@ -9,6 +9,7 @@
 
 mod bins;
 mod cancel;
+mod clock;
 mod collectives;
 mod comms;
 mod context;
@@ -45,6 +46,7 @@ use rankfold_profile::{Location, Profile};
 pub use sites::SiteId;
 pub use team::Team;
 
+use crate::clock::Clocks;
 use crate::pass::Pass;
 
 /// What one worker ends with. Times are on the job's common clock.
@@ -66,7 +68,7 @@ pub fn fold(
     team: &mut Team<'_>,
     share: Share,
     timeline: &TimelineOptions,
-    observer: Option<&mut dyn Observer>,
+    mut observer: Option<&mut dyn Observer>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Fold, Error> {
     let Share { ranks, files: mut paths, mut damage } = share;
@@ -80,9 +82,17 @@ pub fn fold(
         }
     }
     let world = Members::all(ranks);
-    let mut pass = Pass::run(team, &world, &files, timeline, observer, progress)?;
+    let mut clocks = Clocks::agree(team, ranks, &files)?;
+    let mut pass = loop {
+        // An observer sees only a pass that is sure to be the last.
+        let watching = observer.take_if(|_| clocks.are_final());
+        let mut pass = Pass::run(team, &world, &files, &clocks, timeline, watching, progress)?;
+        if !clocks.repair(team, std::mem::take(&mut pass.cx.evidence))? && observer.is_none() {
+            break pass;
+        }
+    };
     pass.damage.extend(damage);
-    summary::summarise(team, pass)
+    summary::summarise(team, pass, &clocks)
 }
 
 /// Shows a whole run to `observer`, on the calling thread, and keeps no timeline.

@@ -154,6 +154,9 @@ impl Rank<'_> {
                 receive.posted.ns.max(sent.start + 1)..receive.posted.ns.max(sent.start + 1),
             ),
         };
+        if let Some(span) = completed {
+            cx.evidence.precedes((send.from.rank, sent.start), (self.number, span.leave_ns));
+        }
         cx.counts.violations += u64::from(landing.end < sent.start);
         cx.canvas.bytes_in_flight.add(sent.start, landing.end, bytes);
         if self.is_shown

@@ -54,6 +54,8 @@ impl Cancelling {
 #[repr(C)]
 pub struct Arrived {
     pub member: Place,
+    /// When it left, if it cannot have before all members entered and the clocks are in doubt. Else zero.
+    pub released_ns: u64,
     pub context: u64,
     pub sequence: u64,
     /// How many members the sender knows to be still recorded.

@@ -2,7 +2,7 @@
 
 use rankfold_format::{ANY_TAG, Mode, Op, Peer, Shape};
 
-use crate::collectives::{arrive, role_in};
+use crate::collectives::{arrive, holds_all, role_in};
 use crate::comms::{Whereabouts, private_context};
 use crate::context::Context;
 use crate::mailbox::{ANY_SOURCE, Envelope, Progress, Receive};
@@ -271,7 +271,9 @@ impl Rank<'_> {
                 let (context, sequence) =
                     private.unwrap_or_else(|| (comm.context, next(&mut comm.timed_collectives)));
                 let collective = CollectiveId { context, sequence };
-                Some((arrive(collective, call.entry(), role, &comm.group, cx)?, collective))
+                let is_released = cx.evidence.is_wanted() && !call.is_open && holds_all(shape, &comm.group);
+                let released_ns = if is_released { call.span.leave_ns } else { 0 };
+                Some((arrive(collective, call.entry(), released_ns, role, &comm.group, cx)?, collective))
             });
         Operation::Collective { taken, ordinal }
     }

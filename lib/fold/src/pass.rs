@@ -8,6 +8,7 @@ use rankfold_format::{Decompressor, Event, Members, Op, RankFile};
 use rankfold_profile::text::duration;
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Clocks;
 use crate::collectives::Home;
 use crate::context::Context;
 use crate::note::{Note, Outbox};
@@ -67,11 +68,12 @@ impl<'a, 'o> Pass<'a, 'o> {
         team: &mut Team<'_>,
         world: &'a Members,
         files: &'a [RankFile],
+        clocks: &Clocks,
         timeline: &TimelineOptions,
         observer: Option<&'o mut dyn Observer>,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Self, Error> {
-        let mut pass = Self::new(team, world, files, timeline, observer)?;
+        let mut pass = Self::new(team, world, files, clocks, timeline, observer)?;
         let own_calls = files.iter().flat_map(|file| &file.threads).map(|stream| stream.calls);
         let add = |sum: &mut u64, calls| *sum = sum.saturating_add(calls);
         let all_calls = team.all_reduce(own_calls.fold(0, u64::saturating_add), add)?;
@@ -100,10 +102,11 @@ impl<'a, 'o> Pass<'a, 'o> {
         team: &mut Team<'_>,
         world: &'a Members,
         files: &'a [RankFile],
+        clocks: &Clocks,
         timeline: &TimelineOptions,
         observer: Option<&'o mut dyn Observer>,
     ) -> Result<Self, Error> {
-        let readers: Vec<_> = files.iter().map(Reader::new).collect();
+        let readers: Vec<_> = files.iter().map(|file| Reader::new(file, clocks.of(file.rank))).collect();
         let mut wall = (u64::MAX, 0);
         for (file, reader) in files.iter().zip(&readers) {
             let spans = file.threads.iter().filter_map(|stream| Some(stream.span_ns.as_ref()?.start));
@@ -125,7 +128,7 @@ impl<'a, 'o> Pass<'a, 'o> {
 
         let roster = Roster::agree(team, world.len() as u32, files)?;
         let canvas = Canvas::new(timeline, roster.ranks(), &wall, team.worker(), team.workers());
-        let mut cx = Context::new(roster, Outbox::new(team), canvas, observer);
+        let mut cx = Context::new(roster, Outbox::new(team), canvas, clocks.evidence(), observer);
         let ranks = files.iter().map(|file| Rank::new(file, world, &mut cx)).collect();
         let (home, decompressor) = (Home::default(), Decompressor::default());
         let mut pass = Self {

@@ -8,6 +8,8 @@ use std::collections::BinaryHeap;
 
 use rankfold_format::{Call, Decompressor, Event, RankFile, Shape, ThreadStream};
 
+use crate::clock::HostClock;
+
 struct Cursor {
     stream: ThreadStream,
     /// The call that was read last and found to be too late, if any. Its shapes are kept beside it.
@@ -19,14 +21,15 @@ pub struct Reader {
     cursors: Vec<Cursor>,
     /// For each thread that has not ended, a time before which it has no more calls.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
+    clock: HostClock,
 }
 
 impl Reader {
-    pub fn new(file: &RankFile) -> Self {
+    pub fn new(file: &RankFile, clock: HostClock) -> Self {
         let cursor =
             |stream: &ThreadStream| Cursor { stream: stream.clone(), ahead: None, shapes: Vec::new() };
         let mut reader =
-            Self { cursors: file.threads.iter().map(cursor).collect(), queue: BinaryHeap::new() };
+            Self { cursors: file.threads.iter().map(cursor).collect(), queue: BinaryHeap::new(), clock };
         reader.queue = (0..file.threads.len()).map(|index| Reverse((0, index))).collect();
         reader
     }
@@ -34,7 +37,7 @@ impl Reader {
     /// The one place where a time of the rank's host becomes a time of the job.
     #[inline(always)]
     pub fn common(&self, host_ns: u64) -> u64 {
-        host_ns
+        self.clock.common(host_ns)
     }
 
     /// No call is left that was entered before this. `None` at the end.

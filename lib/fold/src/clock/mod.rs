@@ -12,7 +12,7 @@ mod survey;
 mod tests;
 
 use rankfold_format::RankFile;
-use rankfold_profile::{Clock, Note, NoteKind};
+use rankfold_profile::{Clock, Note, NoteKind, Profile};
 
 use self::evidence::{Flight, Hulls};
 pub use self::host::HostClock;
@@ -26,7 +26,7 @@ pub struct Clocks {
     /// By rank.
     host_numbers: Vec<u32>,
     repaired_hosts: u32,
-    has_been_checked: bool,
+    are_final: bool,
 }
 
 /// What one worker's messages say about the clocks.
@@ -64,7 +64,11 @@ impl Clocks {
                 .iter()
                 .for_each(|ranks| host_numbers[ranks.start as usize..ranks.end as usize].fill(number));
         }
-        Ok(Self { has_been_checked: hosts.len() < 2, hosts, host_numbers, repaired_hosts: 0 })
+        Ok(Self { are_final: hosts.len() < 2, hosts, host_numbers, repaired_hosts: 0 })
+    }
+
+    pub fn are_final(&self) -> bool {
+        self.are_final
     }
 
     /// The clock of a recorded rank.
@@ -74,7 +78,7 @@ impl Clocks {
 
     /// For a pass to fill, and then give to [`Self::repair`].
     pub fn evidence(&self) -> Evidence {
-        if self.has_been_checked {
+        if self.are_final {
             return Evidence::default();
         }
         let longest_ns = self.hosts.iter().map(|host| host.span_ns.end.abs_diff(host.span_ns.start)).max();
@@ -87,7 +91,7 @@ impl Clocks {
 
     /// Returns whether any clock has changed, so that the pass must be made again. Only the first call can.
     pub fn repair(&mut self, team: &mut Team<'_>, evidence: Evidence) -> Result<bool, Error> {
-        if std::mem::replace(&mut self.has_been_checked, true) {
+        if std::mem::replace(&mut self.are_final, true) {
             return Ok(false);
         }
         let has_violation = team.all_reduce(evidence.hulls.has_violation, |any, own| *any |= own)?;
@@ -121,8 +125,9 @@ impl Clocks {
         Ok(self.repaired_hosts > 0)
     }
 
-    /// For the profile, given the messages that arrived before they were sent in the last pass.
-    pub fn summary(&self, violations: u64) -> (Clock, Option<Note>) {
+    /// The profile must have the last pass's violations already.
+    pub fn describe(&self, profile: &mut Profile) {
+        let violations = profile.clock.violations;
         let errors_ns: Option<Vec<u64>> = self.hosts.iter().map(|host| host.error_ns).collect();
         let uncertainty_ns = errors_ns.map(|mut errors_ns| {
             errors_ns.sort_unstable();
@@ -140,7 +145,7 @@ impl Clocks {
                     .to_owned()
             })
         };
-        let clock = Clock { uncertainty_ns, repaired_hosts: self.repaired_hosts, violations };
-        (clock, trouble.map(|text| Note { kind: NoteKind::Clock, text }))
+        profile.clock = Clock { uncertainty_ns, repaired_hosts: self.repaired_hosts, violations };
+        profile.notes.extend(trouble.map(|text| Note { kind: NoteKind::Clock, text }));
     }
 }

@@ -14,12 +14,13 @@ use rankfold_profile::{FORMAT_VERSION, Profile};
 
 use self::atlas::Atlas;
 use crate::bins::{TimeBins, add_areas};
+use crate::clock::Clocks;
 use crate::pass::Pass;
 use crate::rank::Rank;
 use crate::timeline::{Counter, RankTracks, Timeline};
 use crate::{Error, Fold, Team};
 
-pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>) -> Result<Fold, Error> {
+pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -> Result<Fold, Error> {
     let own_end_ns = pass.ranks.iter().map(|rank| rank.life.end_ns).max().unwrap_or(0);
     let end_ns = team.all_reduce(own_end_ns, |all, own| *all = own.max(*all))?;
     let measured = pass.start_ns..end_ns.max(pass.start_ns);
@@ -39,6 +40,7 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>) -> Result<Fold, Er
     calls::fill(team, &pass, &atlas, &mut profile)?;
     messages::fill(team, &pass, &mut profile)?;
     job::fill(team, &pass, &measured, &mut profile)?;
+    clocks.describe(&mut profile);
     notes::fill(team, &pass, &atlas, &mut profile)?;
 
     let sites = atlas.keys.iter().map(|&key| (Function(key.1), atlas.end(key).location)).collect();
