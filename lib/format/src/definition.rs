@@ -17,6 +17,15 @@ pub enum Definition {
         comm: CommId,
         name: String,
     },
+    /// The name of a region or a file, before any mark uses it. Two labels may have one text.
+    Label {
+        label: crate::Label,
+        text: String,
+    },
+    /// A sentence on what a source that was asked for could not record.
+    Notice {
+        text: String,
+    },
     ClockSync(ClockSync),
     Source(crate::measure::Source),
     /// The estimated cost of recording a call. The last estimate holds.

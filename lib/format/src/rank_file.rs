@@ -28,6 +28,8 @@ pub struct RankFile {
     /// A record may name one that is not here, if the file is damaged.
     pub communicators: Vec<Communicator>,
     pub names: BTreeMap<CommId, String>,
+    pub labels: BTreeMap<crate::Label, String>,
+    pub notices: Vec<String>,
     /// None, one or two, in order of time. Ranks that read rank 0's clock need none.
     pub clock_syncs: Vec<ClockSync>,
     pub cost_ns_per_call: f64,
@@ -229,6 +231,8 @@ impl RankFile {
                 self.communicators.push(fits.then_some(comm)?);
             }
             Definition::Name { comm, name } => drop(self.names.insert(comm, name)),
+            Definition::Label { label, text } => drop(self.labels.insert(label, text)),
+            Definition::Notice { text } => self.notices.push(text),
             Definition::ClockSync(sync) => {
                 let fits =
                     sync.at_ns.max(sync.offset_ns.unsigned_abs()).max(sync.uncertainty_ns) <= MAX_TIME_NS;

@@ -62,6 +62,7 @@ macro_rules! byte_enum {
         }
     };
 }
+pub(crate) use byte_enum;
 
 byte_enum! {
     /// What a record did. Fields of [`Shape`] that are not named here are unused.
