@@ -23,6 +23,7 @@ mod operations;
 mod options;
 mod pass;
 mod peer_table;
+mod pool;
 mod rank;
 mod reader;
 mod requests;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use rankfold_format::ANY_TAG;
 use rustc_hash::FxHashMap;
-use slab::Slab;
 
 use crate::Place;
 use crate::note::Sent;
+use crate::pool::Pool;
 use crate::waits::CallId;
 
 pub const ANY_SOURCE: u32 = u32::MAX;
@@ -20,7 +20,7 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    #[inline]
+    #[inline(always)]
     pub fn is_wild(&self) -> bool {
         self.source == ANY_SOURCE || self.tag == ANY_TAG
     }
@@ -69,7 +69,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, order: u64) -> Option<usize> {
         let last = self.receives.len().checked_sub(1)?;
         if self.receives[last].order == order {
@@ -84,12 +84,10 @@ pub struct ChannelId(u32);
 
 #[derive(Default)]
 pub struct Mailbox {
-    channels: Slab<Channel>,
+    channels: Pool<Channel>,
     numbers: FxHashMap<Envelope, ChannelId>,
     /// Empty channels stay for the next message until there are this many channels.
     sweep_at: usize,
-    /// The queues of swept channels, for new ones.
-    spare: Vec<(VecDeque<Sent>, VecDeque<Receive>)>,
     next_order: u64,
     /// Wildcard receives that have yet to say what they took.
     wildcards: FxHashMap<Envelope, VecDeque<u64>>,
@@ -98,45 +96,47 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    #[inline]
+    #[inline(always)]
     pub fn next_order(&mut self) -> u64 {
         self.next_order += 1;
         self.next_order
     }
 
     /// The channel of an envelope without wildcards. Its id holds while it is not empty.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, envelope: Envelope) -> ChannelId {
         self.numbers.get(&envelope).copied().unwrap_or_else(|| self.open(envelope))
     }
 
+    #[inline(never)]
     fn open(&mut self, envelope: Envelope) -> ChannelId {
-        const FEW_CHANNELS: usize = 32;
-        if self.channels.len() >= self.sweep_at.max(FEW_CHANNELS) {
+        const FEW_CHANNELS: usize = 16;
+        const SMALL_QUEUE: usize = 4;
+        if self.numbers.len() >= self.sweep_at.max(FEW_CHANNELS) {
             self.numbers.retain(|_, id| {
-                let channel = &self.channels[id.0 as usize];
-                let is_used = !channel.sends.is_empty() || !channel.receives.is_empty() || channel.is_listed;
+                let Channel { sends, receives, is_listed, .. } = &mut self.channels[id.0];
+                let is_used = !sends.is_empty() || !receives.is_empty() || *is_listed;
                 if !is_used {
-                    let Channel { sends, receives, .. } = self.channels.remove(id.0 as usize);
-                    self.spare.extend(
-                        (sends.capacity().max(receives.capacity()) <= 4).then_some((sends, receives)),
-                    );
+                    sends.shrink_to(SMALL_QUEUE);
+                    receives.shrink_to(SMALL_QUEUE);
+                    self.channels.release(id.0);
                 }
                 is_used
             });
             // A sweep costs as much as the table is large, which it stays after a burst.
-            self.sweep_at = (self.channels.len() * 2).max(self.numbers.capacity() / 2);
+            self.sweep_at = (self.numbers.len() * 2).max(self.numbers.capacity() / 2);
         }
-        let (sends, receives) = self.spare.pop().unwrap_or_default();
-        let id =
-            ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_listed: false }) as u32);
+        let old_queues =
+            |old: &mut Channel| (std::mem::take(&mut old.sends), std::mem::take(&mut old.receives));
+        let (sends, receives) = self.channels.next_replaced().map(old_queues).unwrap_or_default();
+        let id = ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_listed: false }));
         self.numbers.insert(envelope, id);
         id
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn channel(&mut self, id: ChannelId) -> &mut Channel {
-        &mut self.channels[id.0 as usize]
+        &mut self.channels[id.0]
     }
 
     fn channel_ids(&self) -> Vec<ChannelId> {
@@ -144,7 +144,7 @@ impl Mailbox {
     }
 
     /// Puts `receive` in its place in posting order.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, envelope: Envelope, receive: Receive) -> ChannelId {
         let id = self.find(envelope);
         let receives = &mut self.channel(id).receives;
@@ -175,14 +175,14 @@ impl Mailbox {
     }
 
     /// Whether the channel's next receive, of `order`, comes after a wildcard that could take its message.
-    #[inline]
+    #[inline(always)]
     pub fn awaits_wildcard(&self, id: ChannelId, order: u64) -> bool {
         !self.wildcards.is_empty()
-            && self.first_wildcard(self.channels[id.0 as usize].envelope).is_some_and(|first| first < order)
+            && self.first_wildcard(self.channels[id.0].envelope).is_some_and(|first| first < order)
     }
 
     /// Has the channel looked at when this round's notes are in.
-    #[inline]
+    #[inline(always)]
     pub fn list(&mut self, id: ChannelId) {
         if !std::mem::replace(&mut self.channel(id).is_listed, true) {
             self.listed.push(id);
@@ -194,15 +194,14 @@ impl Mailbox {
     }
 
     pub fn take_listed(&mut self) -> Vec<ChannelId> {
-        self.listed.iter().for_each(|id| self.channels[id.0 as usize].is_listed = false);
+        self.listed.iter().for_each(|id| self.channels[id.0].is_listed = false);
         std::mem::take(&mut self.listed)
     }
 
     /// Gives up on the receives that have not completed: they become `fate`.
     pub fn close(&mut self, fate: Progress) {
         for id in self.channel_ids() {
-            let first_wildcard =
-                self.first_wildcard(self.channels[id.0 as usize].envelope).unwrap_or(u64::MAX);
+            let first_wildcard = self.first_wildcard(self.channels[id.0].envelope).unwrap_or(u64::MAX);
             for receive in &mut self.channel(id).receives {
                 receive.is_unsure |= receive.order > first_wildcard;
                 if receive.progress == Progress::Posted {

@@ -10,7 +10,7 @@ use crate::waits::CallId;
 use crate::{Message, Place};
 
 /// Tells the sender when its receive was posted, if ever.
-#[inline]
+#[inline(always)]
 fn answer(send: &Sent, posted: Place, cx: &mut Context<'_, '_>) {
     let (to, kind) = (send.from.rank, WaitKind::LateReceiver as u64);
     cx.outbox.post(&cx.roster, to, Answer { cause: posted, to, ticket: send.ticket, kind });
@@ -23,7 +23,7 @@ fn strand(send: &Sent, posted: Place, cx: &mut Context<'_, '_>) {
 }
 
 impl Rank<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn take_send(&mut self, send: &Sent) {
         let id = self.mailbox.find(Envelope { context: send.context, source: send.from.rank, tag: send.tag });
         self.mailbox.channel(id).sends.push_back(*send);
@@ -50,7 +50,7 @@ impl Rank<'_> {
     }
 
     /// Pairs what can be paired in a channel, and counts what never will be.
-    #[inline]
+    #[inline(always)]
     fn pair_up(&mut self, id: ChannelId, cx: &mut Context<'_, '_>) {
         loop {
             let channel = self.mailbox.channel(id);
@@ -98,7 +98,7 @@ impl Rank<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn give_size(&mut self, receive: &Receive, bytes: u64) {
         if receive.awaits_size
             && let Some((site, comm)) = self.unsized_receives.remove(&receive.order)
@@ -117,7 +117,7 @@ impl Rank<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_message(
         &mut self,
         send: &Sent,

@@ -16,19 +16,19 @@ use crate::{CollectiveId, Place};
 type Private = Option<(u64, u64)>;
 
 impl Playing {
-    #[inline]
+    #[inline(always)]
     fn entry(&self) -> Place {
         Place { ns: self.span.enter_ns, rank: self.span.rank, thread: self.span.thread }
     }
 
     /// This call, as one that awaits word of other ends.
-    #[inline]
+    #[inline(always)]
     fn kept(&mut self, cx: &mut Context<'_, '_>) -> CallId {
         *self.kept.get_or_insert_with(|| cx.waits.keep(self.span, self.prelude, self.site, self.is_hidden))
     }
 
     /// As [`Self::kept`], for one more receive or probe.
-    #[inline]
+    #[inline(always)]
     fn kept_for_receive(&mut self, cx: &mut Context<'_, '_>) -> CallId {
         let call = self.kept(cx);
         cx.waits.expect_one_more(call);
@@ -93,7 +93,7 @@ impl Rank<'_> {
     }
 
     /// Counts bytes at the site and on the communicator that started their transfer.
-    #[inline]
+    #[inline(always)]
     fn move_bytes(&mut self, request: &Request, sent: u64, received: u64, call: &mut Playing) {
         if !request.is_hidden {
             self.sites.sites[request.site as usize].tally.add_bytes(sent, received);
@@ -102,7 +102,7 @@ impl Rank<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn blank_request(&self, shape: &Shape, call: &mut Playing) -> Request {
         call.comm = self.comms.position(shape.comm);
         let (site, comm, is_hidden) = (call.site, call.comm, call.is_hidden);
@@ -183,7 +183,7 @@ impl Rank<'_> {
         Operation::Local
     }
 
-    #[inline]
+    #[inline(always)]
     fn new_receive(&mut self, call: &Playing, progress: Progress, bytes: u64) -> Receive {
         let (order, posted) = (self.mailbox.next_order(), call.entry());
         Receive {

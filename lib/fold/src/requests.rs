@@ -1,11 +1,10 @@
 //! A rank's requests: those that are active, and those that are prepared to be started.
 
-use std::collections::VecDeque;
-
 use rankfold_format::Shape;
 use rustc_hash::FxHashMap;
 
 use crate::mailbox::{ChannelId, Envelope};
+use crate::pool::Pool;
 use crate::waits::TicketId;
 use crate::{CollectiveId, Place};
 
@@ -66,16 +65,19 @@ pub struct Prepared {
     pub starts: u64,
 }
 
-/// Libraries give all small sends one handle, so a handle's requests form a queue.
-#[derive(Default)]
+const NO_SLOT: u32 = u32::MAX;
+
+/// Libraries give all small sends one handle, so a handle's requests form a queue, linked through slots.
 struct Queue {
-    first: Option<Request>,
-    rest: VecDeque<Request>,
+    first: u32,
+    last: u32,
 }
 
 #[derive(Default)]
 pub struct Requests {
     active: FxHashMap<u64, Queue>,
+    /// Each with the slot of the next in its queue.
+    slots: Pool<(Request, u32)>,
     pub prepared: FxHashMap<u64, Prepared>,
     pub last_number: u32,
     /// How many partitioned operations were made, by context, peer, tag and whether they send.
@@ -83,44 +85,48 @@ pub struct Requests {
 }
 
 impl Requests {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, handle: u64, request: Request) {
+        let slot = self.slots.insert((request, NO_SLOT));
+        match self.active.get_mut(&handle) {
+            Some(queue) if queue.first == NO_SLOT => *queue = Queue { first: slot, last: slot },
+            Some(queue) => self.slots[std::mem::replace(&mut queue.last, slot)].1 = slot,
+            None => self.add_queue(handle, slot),
+        }
+    }
+
+    fn add_queue(&mut self, handle: u64, slot: u32) {
         // Emptied queues stay, as handles come back, until the table would have to grow.
-        if self.active.len() == self.active.capacity() && self.active.len() > 16 {
-            self.sweep();
+        if self.active.len() == self.active.capacity() && self.active.len() > 32 {
+            self.active.retain(|_, queue| queue.first != NO_SLOT);
+            self.active.reserve(self.active.len() + 1);
         }
-        let queue = self.active.entry(handle).or_default();
-        match queue.first {
-            None => queue.first = Some(request),
-            Some(_) => queue.rest.push_back(request),
-        }
+        self.active.insert(handle, Queue { first: slot, last: slot });
     }
 
-    #[cold]
-    fn sweep(&mut self) {
-        self.active.retain(|_, queue| queue.first.is_some());
-        self.active.reserve(self.active.len() + 1);
-    }
-
-    #[inline]
     pub fn first(&mut self, handle: u64) -> Option<&mut Request> {
-        self.active.get_mut(&handle)?.first.as_mut()
+        let slot = self.active.get(&handle).map(|queue| queue.first).filter(|&slot| slot != NO_SLOT)?;
+        Some(&mut self.slots[slot].0)
     }
 
     /// The oldest request of `handle`, and whether the next one is its other half.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, handle: u64) -> Option<(Request, bool)> {
-        let queue = self.active.get_mut(&handle)?;
-        let request = std::mem::replace(&mut queue.first, queue.rest.pop_front())?;
-        Some((request, queue.first.as_ref().is_some_and(|next| next.is_second_half)))
+        let queue = self.active.get_mut(&handle).filter(|queue| queue.first != NO_SLOT)?;
+        let (request, next) = self.slots[queue.first];
+        self.slots.release(std::mem::replace(&mut queue.first, next));
+        Some((request, next != NO_SLOT && self.slots[next].0.is_second_half))
     }
 
     pub fn drop_active(&mut self) {
-        self.active.clear();
+        (self.active, self.slots) = Default::default();
     }
 
     /// In no order.
     pub fn all_active(&self) -> impl Iterator<Item = &Request> {
-        self.active.values().flat_map(|queue| queue.first.iter().chain(&queue.rest))
+        let filled = |slot: u32| (slot != NO_SLOT).then(|| &self.slots[slot]);
+        let queue =
+            move |queue: &Queue| std::iter::successors(filled(queue.first), move |entry| filled(entry.1));
+        self.active.values().flat_map(queue).map(|entry| &entry.0)
     }
 }

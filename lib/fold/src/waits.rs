@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 
 use bytemuck::{Pod, Zeroable};
 use rankfold_profile::WaitKind;
-use slab::Slab;
 
 use crate::context::Context;
 use crate::note::Answer;
+use crate::pool::Pool;
 use crate::rank::Rank;
 use crate::{Place, Span, Wait};
 
@@ -41,6 +41,7 @@ pub struct Prelude {
     pub busy_ns: u64,
 }
 
+#[derive(Clone, Copy)]
 pub struct PendingCall {
     pub span: Span,
     pub prelude: Prelude,
@@ -72,74 +73,79 @@ impl PendingCall {
 
 #[derive(Default)]
 pub struct Waits {
-    tickets: Slab<Ticket>,
-    calls: Slab<PendingCall>,
+    tickets: Pool<Ticket>,
+    calls: Pool<PendingCall>,
 }
 
 impl Waits {
-    #[inline]
+    #[inline(always)]
     pub fn issue_ticket(&mut self) -> TicketId {
-        TicketId(self.tickets.insert(Ticket::Out) as u32)
+        TicketId(self.tickets.insert(Ticket::Out))
     }
 
     /// Starts to keep a call. [`Rank::release`] must follow when all its records are read.
-    #[inline]
+    #[inline(always)]
     pub fn keep(&mut self, span: Span, prelude: Prelude, site: u32, is_hidden: bool) -> CallId {
         let (cause, kind) = (Place::NOWHERE, WaitKind::LateSender);
         let call = PendingCall { span, prelude, site, is_hidden, unknown: 1, until_ns: 0, cause, kind };
-        CallId(self.calls.insert(call) as u32)
+        CallId(self.calls.insert(call))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call(&self, call: CallId) -> &PendingCall {
-        &self.calls[call.0 as usize]
+        &self.calls[call.0]
     }
 
     /// Keeps `call` until one more [`Rank::settle`].
-    #[inline]
+    #[inline(always)]
     pub fn expect_one_more(&mut self, call: CallId) {
-        self.calls[call.0 as usize].unknown += 1;
+        self.calls[call.0].unknown += 1;
     }
 
     pub fn drop_ticket(&mut self, ticket: TicketId) {
-        match &mut self.tickets[ticket.0 as usize] {
-            Ticket::Answered(..) => drop(self.tickets.remove(ticket.0 as usize)),
+        match &mut self.tickets[ticket.0] {
+            Ticket::Answered(..) => self.tickets.release(ticket.0),
             state => *state = Ticket::Dropped,
         }
     }
 
     /// Whether the send of a ticket that no call has completed met a receive.
     pub fn was_met(&self, ticket: TicketId) -> bool {
-        matches!(self.tickets[ticket.0 as usize], Ticket::Answered(cause, _) if cause != Place::NOWHERE)
+        matches!(self.tickets[ticket.0], Ticket::Answered(cause, _) if cause != Place::NOWHERE)
     }
 }
 
 impl Rank<'_> {
     /// Notes that `call` completed what `ticket` stands for.
-    #[inline]
+    #[inline(always)]
     pub fn complete_ticket(&mut self, ticket: TicketId, call: CallId, cx: &mut Context<'_, '_>) {
         cx.waits.expect_one_more(call);
-        let state = &mut cx.waits.tickets[ticket.0 as usize];
-        if let Ticket::Answered(cause, kind) = std::mem::replace(state, Ticket::Completed(call)) {
-            cx.waits.tickets.remove(ticket.0 as usize);
-            self.settle(call, cause, kind, cx);
+        match cx.waits.tickets[ticket.0] {
+            Ticket::Answered(cause, kind) => {
+                cx.waits.tickets.release(ticket.0);
+                self.settle(call, cause, kind, cx);
+            }
+            _ => cx.waits.tickets[ticket.0] = Ticket::Completed(call),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_answer(&mut self, answer: &Answer, cx: &mut Context<'_, '_>) {
-        let (ticket, kind) = (answer.ticket.0 as usize, WaitKind::ALL[answer.kind as usize]);
-        if let state @ Ticket::Out = &mut cx.waits.tickets[ticket] {
-            *state = Ticket::Answered(answer.cause, kind);
-        } else if let Ticket::Completed(call) = cx.waits.tickets.remove(ticket) {
-            self.settle(call, answer.cause, kind, cx);
+        let (ticket, kind) = (answer.ticket.0, WaitKind::ALL[answer.kind as usize]);
+        match cx.waits.tickets[ticket] {
+            Ticket::Out => cx.waits.tickets[ticket] = Ticket::Answered(answer.cause, kind),
+            Ticket::Completed(call) => {
+                cx.waits.tickets.release(ticket);
+                self.settle(call, answer.cause, kind, cx);
+            }
+            _ => cx.waits.tickets.release(ticket),
         }
     }
 
     /// Tells `call` of one other end: the entry of the call there, or [`Place::NOWHERE`].
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, id: CallId, cause: Place, kind: WaitKind, cx: &mut Context<'_, '_>) {
-        let call = &mut cx.waits.calls[id.0 as usize];
+        let call = &mut cx.waits.calls[id.0];
         // A send that ended before its receive was posted did not need it.
         let is_needless = kind == WaitKind::LateReceiver && cause.ns >= call.span.leave_ns;
         if cause.rank != Place::NOWHERE.rank && !is_needless {
@@ -159,19 +165,20 @@ impl Rank<'_> {
         self.release(id, cx);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, id: CallId, cx: &mut Context<'_, '_>) {
-        let call = &mut cx.waits.calls[id.0 as usize];
+        let call = &mut cx.waits.calls[id.0];
         call.unknown -= 1;
         if call.unknown == 0 {
-            let call = cx.waits.calls.remove(id.0 as usize);
             if call.until_ns > call.span.begin_ns && !call.is_hidden {
-                self.charge(&call, cx);
+                self.charge(id, cx);
             }
+            cx.waits.calls.release(id.0);
         }
     }
 
-    fn charge(&mut self, call: &PendingCall, cx: &mut Context<'_, '_>) {
+    fn charge(&mut self, id: CallId, cx: &mut Context<'_, '_>) {
+        let call = cx.waits.calls[id.0];
         let (span, kind, cause) = (&call.span, call.kind, call.cause);
         let (polled_ns, blocked_ns) = call.waited_ns();
         let wait_ns = polled_ns + blocked_ns;

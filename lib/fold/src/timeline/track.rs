@@ -12,6 +12,7 @@ use crate::sites::SiteTable;
 
 /// A summary holds the short calls that begin in one cell of time, which is this many grains wide.
 const CELL_SHIFT: u32 = 2;
+const USUAL_FUNCTIONS: usize = 4;
 
 pub struct Slice {
     pub enter_ns: u64,
@@ -151,7 +152,9 @@ impl Slice {
             return None;
         }
         if !matches!(self.content, Content::Summary(_)) {
-            self.content = Content::Summary(vec![self.share(grain_ns, sites)?]);
+            let (own, mut shares) = (self.share(grain_ns, sites)?, Vec::with_capacity(USUAL_FUNCTIONS));
+            shares.push(own);
+            self.content = Content::Summary(shares);
         }
         self.leave_ns = leave_ns;
         if let Content::Summary(shares) = &mut self.content { Some(shares) } else { None }
