@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rankfold_format::{Call, Decompressor, Event, RankFile, Shape, ThreadStream};
+use rankfold_format::{Call, Decompressor, Event, Mode, Op, RankFile, Shape, ThreadStream};
 
 use crate::clock::HostClock;
 
@@ -15,6 +15,12 @@ struct Cursor {
     /// The call that was read last and found to be too late, if any. Its shapes are kept beside it.
     ahead: Option<Call<'static>>,
     shapes: Vec<Shape>,
+}
+
+/// What a reader passes its events to. A closure would not be inlined, and calls would be copied to it.
+pub trait Listener {
+    fn call(&mut self, thread: u32, call: &Call<'_>);
+    fn gap(&mut self, thread: u32);
 }
 
 pub struct Reader {
@@ -45,10 +51,36 @@ impl Reader {
         self.queue.peek().map(|Reverse((ns, _))| self.common(*ns))
     }
 
-    /// The first thread's next call, once a [`Self::read`] has stopped at it.
-    pub fn upcoming(&self) -> Option<Call<'_>> {
-        let cursor = self.cursors.first()?;
-        Some(self.on_common_clock(Call { shapes: &cursor.shapes, ..cursor.ahead? }))
+    /// When the rank's `MPI_Init` returned, or else its first call began. Nothing must have been read.
+    pub fn start_ns(&mut self, decompressor: &mut Decompressor) -> Option<u64> {
+        /// MPI allows few calls before its start.
+        const MOST_RECORDS_BEFORE: usize = 1 << 12;
+        // Nearly always it is the first call, whose chunk then stays for the pass.
+        let first = self.cursors.first_mut()?;
+        let mut probe = first.stream.clone();
+        if let Some(Event::Call(call)) = probe.next_event(decompressor)
+            && call.shapes[0].op() == Op::Init
+        {
+            first.shapes.extend_from_slice(call.shapes);
+            first.ahead = Some(Call { shapes: &[], ..call });
+            let leave_ns = call.leave_ns;
+            first.stream = probe;
+            return Some(self.common(leave_ns));
+        }
+        let mut starts = Vec::new();
+        for mut stream in self.cursors.iter().map(|cursor| cursor.stream.clone()) {
+            for _ in 0..MOST_RECORDS_BEFORE {
+                match stream.next_event(decompressor) {
+                    Some(Event::Call(call)) if call.shapes[0].op() == Op::Init => return Some(self.common(call.leave_ns)),
+                    Some(Event::Call(call)) if call.shapes[0].mode() != Mode::Mark => starts.push(call.enter_ns),
+                    Some(_) => {}
+                    None => break,
+                }
+            }
+            starts.sort_unstable();
+            starts.truncate(1);
+        }
+        starts.first().map(|&enter_ns| self.common(enter_ns))
     }
 
     #[inline(always)]
@@ -58,14 +90,14 @@ impl Reader {
         Call { enter_ns, leave_ns, inside_ns: (leave_ns - enter_ns).saturating_sub(between_ns), ..call }
     }
 
-    /// Passes on the events up to `horizon_ns`, each with its thread, until their records use up `quota`.
+    /// Passes on the events up to `horizon_ns`, until their records use up `quota`.
     #[inline(always)]
     pub fn read(
         &mut self,
         horizon_ns: u64,
         quota: &mut usize,
         decompressor: &mut Decompressor,
-        mut take: impl FnMut(u32, Event<'_>),
+        listener: &mut impl Listener,
     ) {
         let mut cursors = std::mem::take(&mut self.cursors);
         while *quota > 0
@@ -77,10 +109,15 @@ impl Reader {
             let Cursor { stream, ahead, shapes } = &mut cursors[index];
             let thread = stream.thread;
             loop {
-                let event = match ahead.take() {
-                    Some(call) => Event::Call(Call { shapes, ..call }),
-                    None => match stream.next_event(decompressor) {
+                let call = if let Some(call) = ahead.take() {
+                    Call { shapes, ..call }
+                } else {
+                    match stream.next_event(decompressor) {
                         None => break,
+                        Some(Event::Gap) => {
+                            listener.gap(thread);
+                            continue;
+                        }
                         Some(Event::Call(call))
                             if *quota == 0
                                 || (call.enter_ns, index) > others
@@ -92,23 +129,14 @@ impl Reader {
                             self.queue.push(Reverse((call.enter_ns, index)));
                             break;
                         }
-                        Some(event) => event,
-                    },
+                        Some(Event::Call(call)) => call,
+                    }
                 };
-                take(
-                    thread,
-                    match event {
-                        Event::Call(call) => {
-                            *quota = quota.saturating_sub(call.shapes.len());
-                            Event::Call(self.on_common_clock(call))
-                        }
-                        Event::Gap => Event::Gap,
-                    },
-                );
+                *quota = quota.saturating_sub(call.shapes.len());
+                listener.call(thread, &self.on_common_clock(call));
             }
         }
-        if !self.queue.is_empty() {
-            self.cursors = cursors;
+        if !self.queue.is_empty() { self.cursors = cursors;
         }
     }
 }

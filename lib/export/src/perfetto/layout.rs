@@ -1,17 +1,23 @@
-//! The tracks of a trace: a process for each rank, a thread for each of its threads, and counters.
+//! The tracks of a trace: one process for the job, with its counters and a thread for each rank's threads.
+//!
+//! A process for each rank would be truer, but viewers before v57 shuffle processes, and all of them
+//! open each one folded. Threads come in the order of their ids, one row each.
 
-use rankfold_fold::timeline::{Counter, RankTracks};
+use rankfold_fold::timeline::Counter;
 
 use super::blocks::Blocks;
 use super::proto::counter_descriptor::Unit;
-use super::proto::track_descriptor::Ordering;
 use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TracePacket, TrackDescriptor};
 
-/// Numbers tracks. One number serves as a track's uuid, its process or thread id and its sequence's id.
+/// The job's process id, and the uuid of its track.
+pub const PID: u32 = 1;
+
+/// Numbers tracks. One number serves as a track's uuid and as its sequence's id.
 pub struct Layout {
-    /// Real process ids repeat across hosts, so a rank's is this round number plus the rank.
-    first_pid: u32,
-    /// Workers take the numbers past the ranks' in turn.
+    /// Thread ids are round numbers plus the rank's digits, then the thread's where a rank has several.
+    first_tid: u32,
+    tids_per_rank: u32,
+    /// Workers take numbers in turn.
     next: u32,
     workers: u32,
 }
@@ -22,10 +28,18 @@ fn describe(uuid: u32, track: TrackDescriptor, blocks: &mut Blocks) -> u32 {
     uuid
 }
 
+/// The first power of ten that is at least `number`.
+fn round_up(number: u32) -> u32 {
+    number.saturating_sub(1).checked_ilog10().map_or(1, |digits| 10_u32.pow(digits + 1))
+}
+
 impl Layout {
-    pub fn new(ranks: u32, worker: usize, workers: usize) -> Self {
-        let first_pid = 10_u32.pow(ranks.ilog10() + 1).max(1000);
-        Self { first_pid, next: 2 * first_pid + worker as u32, workers: workers as u32 }
+    /// `threads` is the most that any rank has.
+    pub fn new(ranks: u32, threads: u32, worker: usize, workers: usize) -> Self {
+        const MOST_TIDS: u32 = 100_000_000;
+        let round_ranks = round_up(ranks).max(1000);
+        let tids_per_rank = round_up(threads).min(MOST_TIDS / round_ranks);
+        Self { first_tid: round_ranks * tids_per_rank, tids_per_rank, next: PID + 1 + worker as u32, workers: workers as u32 }
     }
 
     fn next_number(&mut self) -> u32 {
@@ -33,34 +47,33 @@ impl Layout {
         self.next - self.workers
     }
 
-    pub fn root(&self, blocks: &mut Blocks) {
-        let process_ordering = Some(Ordering::Explicit as i32);
-        describe(0, TrackDescriptor { process_ordering, ..TrackDescriptor::default() }, blocks);
+    pub fn process(&self, name: String, blocks: &mut Blocks) {
+        let process = Some(ProcessDescriptor { pid: Some(PID as i32), process_name: Some(name) });
+        describe(PID, TrackDescriptor { process, ..TrackDescriptor::default() }, blocks);
     }
 
-    pub fn counter(&mut self, counter: &Counter, blocks: &mut Blocks) -> u32 {
+    /// `parent` is the track of the process or of a thread.
+    pub fn counter(&mut self, counter: &Counter, parent: u32, blocks: &mut Blocks) -> u32 {
         let unit = if counter.is_bytes { Unit::SizeBytes } else { Unit::Count };
-        let (name, counter) =
-            (Some(counter.name.to_owned()), Some(CounterDescriptor { unit: Some(unit as i32) }));
-        describe(self.next_number(), TrackDescriptor { name, counter, ..TrackDescriptor::default() }, blocks)
+        let track = TrackDescriptor {
+            name: Some(counter.name.to_owned()),
+            parent_uuid: Some(parent.into()),
+            counter: Some(CounterDescriptor { unit: Some(unit as i32) }),
+            ..TrackDescriptor::default()
+        };
+        describe(self.next_number(), track, blocks)
     }
 
-    pub fn process(&self, RankTracks { rank, host, .. }: &RankTracks, blocks: &mut Blocks) {
-        let pid = self.first_pid + rank;
-        let name = if host.is_empty() { format!("Rank {rank}") } else { format!("Rank {rank} on {host}") };
-        let process = Some(ProcessDescriptor { pid: Some(pid as i32), process_name: Some(name) });
-        let sibling_order_rank = Some(*rank as i32);
-        describe(pid, TrackDescriptor { process, sibling_order_rank, ..TrackDescriptor::default() }, blocks);
+    /// `None` past a hundred million threads in all.
+    pub fn tid(&self, rank: u32, thread: u32) -> Option<u32> {
+        (thread < self.tids_per_rank).then(|| self.first_tid + rank * self.tids_per_rank + thread)
     }
 
     pub fn thread(&mut self, rank: u32, thread: u32, blocks: &mut Blocks) -> u32 {
-        let (pid, number) = (self.first_pid + rank, self.next_number());
-        let (tid, name) = match thread {
-            0 => (pid, format!("Rank {rank}")),
-            _ => (number, format!("Rank {rank} thread {thread}")),
-        };
-        let thread =
-            Some(ThreadDescriptor { pid: Some(pid as i32), tid: Some(tid as i32), thread_name: Some(name) });
-        describe(number, TrackDescriptor { thread, ..TrackDescriptor::default() }, blocks)
+        let number = self.next_number();
+        let tid = self.tid(rank, thread).unwrap_or(2 * self.first_tid + number);
+        let name = if thread == 0 { format!("Rank {rank}") } else { format!("Rank {rank} thread {thread}") };
+        let thread = ThreadDescriptor { pid: Some(PID as i32), tid: Some(tid as i32), thread_name: Some(name) };
+        describe(number, TrackDescriptor { thread: Some(thread), ..TrackDescriptor::default() }, blocks)
     }
 }

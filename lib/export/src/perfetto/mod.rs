@@ -10,14 +10,33 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/perfetto.rs"));
 }
 
+use rankfold_fold::timeline::Timeline;
 use rankfold_fold::{Error, Fold, Team};
+use rankfold_profile::Job;
+use rankfold_profile::text::{counted, duration};
 
 use self::blocks::Blocks;
-use self::layout::Layout;
+use self::layout::{Layout, PID};
 use self::sequence::Sequence;
 
 /// About the most that worker 0 receives at a time.
 const BYTES_PER_SWAP: usize = 8 << 20;
+
+/// The heading of the tracks. The trace may travel alone, so it says what it leaves out.
+fn title(job: &Job, timeline: &Timeline) -> String {
+    let program = if job.program.is_empty() { "MPI job" } else { &job.program };
+    let mut title = format!("{program}, {}", counted(job.ranks.into(), "rank"));
+    if let Some(shown) = &timeline.shown {
+        title += &format!(", showing {}", shown.phrase());
+    }
+    if !job.complete {
+        title += ", incomplete";
+    }
+    if timeline.grain_ns > 0 {
+        title += &format!(", calls under {} summarised", duration(timeline.grain_ns));
+    }
+    title
+}
 
 /// Takes the timeline out of `fold` and gives its bytes to `write`, on worker 0.
 pub fn write_trace(
@@ -27,13 +46,13 @@ pub fn write_trace(
     mut write: impl FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut timeline = std::mem::take(&mut fold.timeline);
-    let mut layout = Layout::new(ranks, team.worker(), team.workers());
+    let own_threads = timeline.ranks.iter().map(|rank| rank.threads.len() as u32).max().unwrap_or(0);
+let threads = team.all_reduce(own_threads, |most, own| *most = own.max(*most))?;
+let mut layout = Layout::new(ranks, threads, team.worker(), team.workers());
     let mut blocks = Blocks::default();
-    if team.worker() == 0 {
-        layout.root(&mut blocks);
-    }
+    if let Some(profile) = &fold.profile { layout.process(title(&profile.job, &timeline), &mut blocks); }
     for counter in &timeline.counters {
-        let track = layout.counter(counter, &mut blocks);
+        let track = layout.counter(counter, PID, &mut blocks);
         Sequence::open(track, fold.wall.start, &mut blocks).counter(counter);
     }
     let mut shown = std::mem::take(&mut timeline.ranks).into_iter();
@@ -42,7 +61,7 @@ pub fn write_trace(
         while blocks.finished_bytes() <= BYTES_PER_SWAP / team.workers()
             && let Some(mut rank) = shown.next()
         {
-            layout.process(&rank, &mut blocks);
+            
             for (thread, track) in (0..).zip(&mut rank.threads).filter(|(_, track)| !track.is_empty()) {
                 let id = layout.thread(rank.rank, thread, &mut blocks);
                 let mut sequence = Sequence::open(id, fold.wall.start, &mut blocks);

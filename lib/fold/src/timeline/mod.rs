@@ -35,7 +35,6 @@ impl Timeline {
 
 pub struct RankTracks {
     pub rank: u32,
-    pub host: String,
     /// By thread number.
     pub threads: Vec<Track>,
 }
