@@ -34,8 +34,8 @@ pub fn query(trace: &Path, sql: &str) -> Vec<Value> {
 #[track_caller]
 pub fn check_trace(trace: &Path, profile: &Profile) {
     const ON_RANKS: &str = "with placed as (
-        select s.*, cast(substr(p.name, 6) as int) rank from slice s
-        join thread_track t on s.track_id = t.id join thread using (utid) join process p using (upid))";
+        select s.*, cast(substr(thread.name, 6) as int) rank from slice s
+        join thread_track t on s.track_id = t.id join thread using (utid))";
     let [errors, backward, slices, arrows] = queries(
         trace,
         [

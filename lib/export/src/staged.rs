@@ -43,7 +43,7 @@ impl Staged {
     pub fn create(directory: &Path, name: &str) -> Result<Self, Error> {
         let (path, prefix) = (directory.join(name), format!(".{name}."));
         remove_leftovers(directory, &prefix);
-// The umask alone decides who may read it.
+        // The umask alone decides who may read it.
         let mut builder = Builder::new();
         builder.prefix(&prefix).suffix(SUFFIX).permissions(Permissions::from_mode(0o666));
         let file = fs::create_dir_all(directory).and_then(|()| builder.tempfile_in(directory));

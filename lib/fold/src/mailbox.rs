@@ -126,10 +126,16 @@ impl Mailbox {
             // A sweep costs as much as the table is large, which it stays after a burst.
             self.sweep_at = (self.numbers.len() * 2).max(self.numbers.capacity() / 2);
         }
-        let old_queues =
-            |old: &mut Channel| (std::mem::take(&mut old.sends), std::mem::take(&mut old.receives));
-        let (sends, receives) = self.channels.next_replaced().map(old_queues).unwrap_or_default();
-        let id = ChannelId(self.channels.insert(Channel { envelope, sends, receives, is_listed: false }));
+        // A swept channel's queues are empty, and keep their memory.
+        let id = ChannelId(self.channels.reuse().unwrap_or_else(|| {
+            self.channels.insert(Channel {
+                envelope,
+                sends: VecDeque::new(),
+                receives: VecDeque::new(),
+                is_listed: false,
+            })
+        }));
+        self.channel(id).envelope = envelope;
         self.numbers.insert(envelope, id);
         id
     }

@@ -4,7 +4,8 @@
 
 use std::ops::Range;
 
-use rankfold_format::{Decompressor, Event, Members, Op, RankFile};
+use rankfold_format::{Call, Decompressor, Members, RankFile};
+use rankfold_profile::WaitKind;
 use rankfold_profile::text::duration;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ use crate::collectives::Home;
 use crate::context::Context;
 use crate::note::{Note, Outbox};
 use crate::rank::Rank;
-use crate::reader::Reader;
+use crate::reader::{Listener, Reader};
 use crate::roster::Roster;
 use crate::timeline::{Canvas, Cost};
 use crate::{Error, Observer, Team, TimelineOptions};
@@ -23,7 +24,8 @@ const RECORDS_PER_RANK: usize = 128;
 /// but no fewer than this in all, so that a swap is worth its wait,
 const FEWEST_RECORDS: usize = 1 << 14;
 /// and no more than its part of this.
-const MOST_RECORDS_OF_JOB: usize = 1 << 20;
+const MOST_RECORDS_OF_JOB: usize = 1 << 19;
+const RANKS_IN_CACHE: usize = 128;
 /// A round's load at which a worker has read what it aimed to.
 const FULL_LOAD: u64 = 1 << 10;
 
@@ -90,7 +92,7 @@ impl<'a, 'o> Pass<'a, 'o> {
                 if status.load >= 2 * FULL_LOAD { 8 * FULL_LOAD } else { status.load.max(FULL_LOAD / 4) };
             width_ns =
                 (u128::from(width_ns) * u128::from(FULL_LOAD) / u128::from(load)).clamp(16, 1 << 60) as u64;
-            next_ns = status.next_ns;
+            next_ns = status.next_ns.max(pass.wall.start);
             progress(status.calls_read, all_calls);
             pass.cx.observer.as_mut().map_or(Ok(()), |observer| observer.check())?;
         }
@@ -155,13 +157,7 @@ impl<'a, 'o> Pass<'a, 'o> {
             if let Some(observer) = &mut self.cx.observer {
                 observer.rank(rank.file);
             }
-            reader.read(0, &mut 1, &mut self.decompressor, |thread, _| {
-                meet_gap(rank, thread, &mut self.damage, &mut self.cx);
-            });
-            rank.life.start_ns = match reader.upcoming() {
-                Some(call) if call.shapes[0].op() == Op::Init => call.leave_ns,
-                _ => reader.next_ns().unwrap_or(self.wall.end),
-            };
+            rank.life.start_ns = reader.start_ns(&mut self.decompressor).unwrap_or(self.wall.end);
         }
         let own_start_ns = self.ranks.iter().map(|rank| rank.life.start_ns).min().unwrap_or(u64::MAX);
         self.start_ns = team.all_reduce(own_start_ns, |all, own| *all = own.min(*all))?.min(self.wall.end);
@@ -174,18 +170,17 @@ impl<'a, 'o> Pass<'a, 'o> {
         Ok(())
     }
 
+    #[inline(never)]
     fn read(&mut self, horizon_ns: u64, quota: &mut usize) {
         let Self { cx, damage, calls_read, .. } = self;
         for (rank, reader) in self.ranks.iter_mut().zip(&mut self.readers) {
             if reader.next_ns().is_some_and(|next_ns| next_ns < horizon_ns) {
-                reader.read(horizon_ns, quota, &mut self.decompressor, |thread, event| match event {
-                    Event::Call(call) => {
-                        *calls_read += call.calls;
-                        rank.play(thread, &call, cx);
-                    }
-                    Event::Gap => meet_gap(rank, thread, damage, cx),
-                });
-
+                reader.read(
+                    horizon_ns,
+                    quota,
+                    &mut self.decompressor,
+                    &mut Player { rank, cx, damage, calls_read },
+                );
                 if reader.next_ns().is_none() {
                     end(rank, reader, cx);
                 }
@@ -219,12 +214,18 @@ impl<'a, 'o> Pass<'a, 'o> {
 
     fn take_notes(&mut self, incoming: &[Vec<u8>]) {
         let Self { ranks, cx, home, .. } = self;
-        let mut broken = Vec::new();
+        let (mut broken, mut put_off) = (Vec::new(), Vec::new());
         for part in incoming {
             let mut bytes = part.as_slice();
             while let Some(note) = Note::take(&mut bytes) {
                 match note {
                     Note::Sent(send) => ranks[cx.roster.index_of(send.to)].take_send(&send),
+                    // A collective's answers go round all ranks. Taken rank by rank, they miss the cache less.
+                    Note::Answer(answer)
+                        if ranks.len() > RANKS_IN_CACHE && answer.kind != WaitKind::LateReceiver as u64 =>
+                    {
+                        put_off.push(answer)
+                    }
                     Note::Answer(answer) => ranks[cx.roster.index_of(answer.to)].take_answer(&answer, cx),
                     Note::Arrived(arrival) => home.take(&arrival, cx),
                     Note::Cancelling(step) => ranks[cx.roster.index_of(step.to)].take_cancelling(&step, cx),
@@ -235,6 +236,10 @@ impl<'a, 'o> Pass<'a, 'o> {
                     Note::BrokeOff(note) => broken.push(note.rank),
                 }
             }
+        }
+        put_off.sort_by_key(|answer| answer.to);
+        for answer in &put_off {
+            ranks[cx.roster.index_of(answer.to)].take_answer(answer, cx);
         }
         if !broken.is_empty() {
             broken.into_iter().for_each(|rank| cx.roster.break_off(rank));
@@ -262,13 +267,28 @@ impl<'a, 'o> Pass<'a, 'o> {
     }
 }
 
-#[cold]
-fn meet_gap(rank: &mut Rank<'_>, thread: u32, damage: &mut Vec<String>, cx: &mut Context<'_, '_>) {
-    // One sentence for a file is enough.
-    if !rank.has_gap && rank.file.damage.is_empty() {
-        damage.extend(rank.file.threads.first().map(|stream| stream.gap_note()));
+struct Player<'p, 'a, 'o> {
+    rank: &'p mut Rank<'a>,
+    cx: &'p mut Context<'a, 'o>,
+    damage: &'p mut Vec<String>,
+    calls_read: &'p mut u64,
+}
+
+impl Listener for Player<'_, '_, '_> {
+    #[inline(always)]
+    fn call(&mut self, thread: u32, call: &Call<'_>) {
+        *self.calls_read += call.calls;
+        self.rank.play(thread, call, self.cx);
     }
-    rank.meet_gap(thread, cx);
+
+    #[cold]
+    fn gap(&mut self, thread: u32) {
+        // One sentence for a file is enough.
+        if !self.rank.has_gap && self.rank.file.damage.is_empty() {
+            self.damage.extend(self.rank.file.threads.first().map(|stream| stream.gap_note()));
+        }
+        self.rank.meet_gap(thread, self.cx);
+    }
 }
 
 fn end(rank: &mut Rank<'_>, reader: &Reader, cx: &mut Context<'_, '_>) {

@@ -71,8 +71,12 @@ impl Reader {
         for mut stream in self.cursors.iter().map(|cursor| cursor.stream.clone()) {
             for _ in 0..MOST_RECORDS_BEFORE {
                 match stream.next_event(decompressor) {
-                    Some(Event::Call(call)) if call.shapes[0].op() == Op::Init => return Some(self.common(call.leave_ns)),
-                    Some(Event::Call(call)) if call.shapes[0].mode() != Mode::Mark => starts.push(call.enter_ns),
+                    Some(Event::Call(call)) if call.shapes[0].op() == Op::Init => {
+                        return Some(self.common(call.leave_ns));
+                    }
+                    Some(Event::Call(call)) if call.shapes[0].mode() != Mode::Mark => {
+                        starts.push(call.enter_ns)
+                    }
                     Some(_) => {}
                     None => break,
                 }
@@ -101,8 +105,8 @@ impl Reader {
     ) {
         let mut cursors = std::mem::take(&mut self.cursors);
         while *quota > 0
-            && let Some(&Reverse((_, index))) = self.queue.peek()
-            && (cursors[index].ahead).is_none_or(|call| self.common(call.enter_ns) < horizon_ns)
+            && let Some(&Reverse((next_ns, index))) = self.queue.peek()
+            && self.common(next_ns) < horizon_ns
         {
             self.queue.pop();
             let others = self.queue.peek().map_or((u64::MAX, 0), |Reverse(next)| *next);
@@ -136,7 +140,8 @@ impl Reader {
                 listener.call(thread, &self.on_common_clock(call));
             }
         }
-        if !self.queue.is_empty() { self.cursors = cursors;
+        if !self.queue.is_empty() {
+            self.cursors = cursors;
         }
     }
 }

@@ -123,7 +123,7 @@ impl ThreadStream {
         format!("{} is damaged: some of its calls are lost.", self.path.display())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_event(&mut self, decompressor: &mut Decompressor) -> Option<Event<'_>> {
         self.parts.clear();
         loop {

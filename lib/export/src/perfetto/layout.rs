@@ -39,7 +39,12 @@ impl Layout {
         const MOST_TIDS: u32 = 100_000_000;
         let round_ranks = round_up(ranks).max(1000);
         let tids_per_rank = round_up(threads).min(MOST_TIDS / round_ranks);
-        Self { first_tid: round_ranks * tids_per_rank, tids_per_rank, next: PID + 1 + worker as u32, workers: workers as u32 }
+        Self {
+            first_tid: round_ranks * tids_per_rank,
+            tids_per_rank,
+            next: PID + 1 + worker as u32,
+            workers: workers as u32,
+        }
     }
 
     fn next_number(&mut self) -> u32 {
@@ -73,7 +78,8 @@ impl Layout {
         let number = self.next_number();
         let tid = self.tid(rank, thread).unwrap_or(2 * self.first_tid + number);
         let name = if thread == 0 { format!("Rank {rank}") } else { format!("Rank {rank} thread {thread}") };
-        let thread = ThreadDescriptor { pid: Some(PID as i32), tid: Some(tid as i32), thread_name: Some(name) };
+        let thread =
+            ThreadDescriptor { pid: Some(PID as i32), tid: Some(tid as i32), thread_name: Some(name) };
         describe(number, TrackDescriptor { thread: Some(thread), ..TrackDescriptor::default() }, blocks)
     }
 }

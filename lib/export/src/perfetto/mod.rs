@@ -47,10 +47,12 @@ pub fn write_trace(
 ) -> Result<(), Error> {
     let mut timeline = std::mem::take(&mut fold.timeline);
     let own_threads = timeline.ranks.iter().map(|rank| rank.threads.len() as u32).max().unwrap_or(0);
-let threads = team.all_reduce(own_threads, |most, own| *most = own.max(*most))?;
-let mut layout = Layout::new(ranks, threads, team.worker(), team.workers());
+    let threads = team.all_reduce(own_threads, |most, own| *most = own.max(*most))?;
+    let mut layout = Layout::new(ranks, threads, team.worker(), team.workers());
     let mut blocks = Blocks::default();
-    if let Some(profile) = &fold.profile { layout.process(title(&profile.job, &timeline), &mut blocks); }
+    if let Some(profile) = &fold.profile {
+        layout.process(title(&profile.job, &timeline), &mut blocks);
+    }
     for counter in &timeline.counters {
         let track = layout.counter(counter, PID, &mut blocks);
         Sequence::open(track, fold.wall.start, &mut blocks).counter(counter);
@@ -61,7 +63,6 @@ let mut layout = Layout::new(ranks, threads, team.worker(), team.workers());
         while blocks.finished_bytes() <= BYTES_PER_SWAP / team.workers()
             && let Some(mut rank) = shown.next()
         {
-            
             for (thread, track) in (0..).zip(&mut rank.threads).filter(|(_, track)| !track.is_empty()) {
                 let id = layout.thread(rank.rank, thread, &mut blocks);
                 let mut sequence = Sequence::open(id, fold.wall.start, &mut blocks);

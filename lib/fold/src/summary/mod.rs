@@ -67,7 +67,7 @@ fn timeline(team: &mut Team<'_>, pass: Pass<'_, '_>) -> Result<Timeline, Error> 
     ];
     let tracks = |rank: Rank<'_>| RankTracks {
         rank: rank.number,
-        
+
         threads: rank.lanes.into_iter().map(|lane| lane.track).collect(),
     };
     Ok(Timeline {
