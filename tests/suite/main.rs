@@ -1,4 +1,5 @@
 //! End-to-end tests, one module a topic. `rankfold_tests` says how to write one.
 
 mod abi;
+mod report;
 mod untraced;

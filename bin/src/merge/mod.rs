@@ -13,6 +13,7 @@ use rankfold_format::Run;
 use rankfold_format::run::WORLDS_DIRECTORY;
 use rankfold_profile::text::printable;
 pub use threads::{default_jobs, merge};
+pub(crate) use threads::{on_threads, progress_bar};
 
 use crate::Outcome;
 

@@ -1,5 +1,6 @@
 //! `rankfold-report`: loads what the options name, and writes the output that they ask for.
 
+mod critical;
 mod options;
 mod serve;
 
@@ -15,15 +16,19 @@ pub use options::Options;
 use crate::{Outcome, load_profile};
 
 pub fn run(options: &Options) -> anyhow::Result<Outcome> {
-    let profile = load_profile(&options.run)?;
+    let (profile, critical) = if options.needs_critical_path() {
+        critical::analyse(&options.run).map(|(profile, critical)| (profile, Some(critical)))?
+    } else {
+        (load_profile(&options.run)?, None)
+    };
     let baseline = options.diff.as_deref().map(load_profile).transpose()?;
     let outcome = baseline.iter().map(Outcome::of).fold(Outcome::of(&profile), Ord::max);
     if options.open {
         return serve::timeline(&options.run).map(|()| outcome);
     }
-    let report = Report::new(&profile, &options.run);
+    let report = Report::new(&profile, critical.as_ref(), &options.run);
     let before =
-        baseline.as_ref().zip(options.diff.as_deref()).map(|(profile, run)| Report::new(profile, run));
+        baseline.as_ref().zip(options.diff.as_deref()).map(|(profile, run)| Report::new(profile, None, run));
     let diff = before.as_ref().map(|before| Diff { before, after: &report });
 
     let mut text = Vec::new();

@@ -46,6 +46,10 @@ pub struct Options {
     #[arg(long, group = "output", conflicts_with = "diff")]
     pub open: bool,
 
+    /// Also find the critical path and the root causes of waits, and replay the run on an ideal network
+    #[arg(long, conflicts_with_all = ["open", "diff"])]
+    pub critical_path: bool,
+
     /// Show what changed from OTHER, a baseline run or its profile.json
     #[arg(long, value_name = "OTHER")]
     pub diff: Option<PathBuf>,
@@ -53,6 +57,13 @@ pub struct Options {
     /// With --diff: exit with 3 if the run takes this much longer than OTHER, or either is incomplete
     #[arg(long, value_name = "PERCENT", requires = "diff", value_parser = fraction)]
     pub fail_above: Option<f64>,
+}
+
+impl Options {
+    pub fn needs_critical_path(&self) -> bool {
+        let table = self.table.as_ref().or(self.csv.as_ref());
+        self.critical_path || table.is_some_and(|name| tables::OF_CRITICAL_PATH.contains(&name.as_str()))
+    }
 }
 
 fn table_names() -> impl TypedValueParser<Value = String> {

@@ -16,6 +16,7 @@ mod terminal;
 
 use std::path::Path;
 
+use rankfold_critical::CriticalPath;
 use rankfold_profile::text::shell_argument;
 use rankfold_profile::{Profile, RankState};
 
@@ -26,6 +27,7 @@ pub use table::Table;
 /// One run, and what follows from it.
 pub struct Report<'a> {
     pub profile: &'a Profile,
+    critical: Option<&'a CriticalPath>,
     /// As the user named it, for the commands that the report suggests.
     run: &'a Path,
     /// Ranks that left a record.
@@ -37,10 +39,11 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(profile: &'a Profile, run: &'a Path) -> Self {
+    pub fn new(profile: &'a Profile, critical: Option<&'a CriticalPath>, run: &'a Path) -> Self {
         let recorded = profile.ranks.iter().filter(|rank| rank.state != RankState::Missing);
         let recorded_ranks = recorded.count() as u64;
-        let mut report = Self { profile, run, recorded_ranks, stalls: Vec::new(), findings: Vec::new() };
+        let mut report =
+            Self { profile, critical, run, recorded_ranks, stalls: Vec::new(), findings: Vec::new() };
         report.stalls = stall::diagnose(&report);
         if !stall::fills_the_run(&report) {
             report.findings = findings::find(&report);
@@ -59,6 +62,14 @@ impl<'a> Report<'a> {
 
     fn per_rank(&self, summed: u64) -> u64 {
         summed / self.recorded_ranks.max(1)
+    }
+
+    /// How to get from a finding to its roots, as a sentence.
+    fn toward_root_causes(&self) -> String {
+        match self.critical {
+            Some(_) => "The root causes below say where it starts.".to_owned(),
+            None => format!("To see where it starts, run {}", self.command("--critical-path")),
+        }
     }
 
     /// A command on this run, to paste into a shell.

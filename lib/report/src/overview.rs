@@ -4,7 +4,7 @@ use rankfold_profile::RankState;
 use rankfold_profile::text::{count, counted, duration};
 
 use crate::findings::{ACCEPTABLE_EFFICIENCY, SHORTEST_JUDGED_NS};
-use crate::{Report, percent, stall, total};
+use crate::{Report, percent, ratio, stall, total};
 
 /// What is said in place of findings.
 pub enum Verdict {
@@ -59,7 +59,7 @@ impl Report<'_> {
         }
         let efficiency = self.profile.efficiency;
         let gauge = |name, value, meaning| Gauge { name, value, meaning };
-        vec![
+        let mut gauges = vec![
             gauge(
                 "parallel efficiency",
                 efficiency.parallel,
@@ -71,7 +71,31 @@ impl Report<'_> {
                 efficiency.communication,
                 "The share of the run that the busiest rank computes.",
             ),
-        ]
+        ];
+        if let Some(ideal_ns) = self.ideal_ns() {
+            let transfer = ratio(ideal_ns, self.profile.job.measured_ns);
+            let serialisation = if ideal_ns == 0 { 1.0 } else { ratio(self.busiest_ns(), ideal_ns) };
+            gauges.push(gauge(
+                "serialisation",
+                serialisation,
+                "Communication efficiency on a network that costs nothing.",
+            ));
+            gauges.push(gauge(
+                "transfer",
+                transfer,
+                "The run's length on that network, over its real length.",
+            ));
+        }
+        gauges
+    }
+
+    fn busiest_ns(&self) -> u64 {
+        self.profile.ranks.iter().map(|rank| rank.useful_ns).max().unwrap_or(0)
+    }
+
+    /// The replay's length. It ends at a dead rank's last call, and that rank may have computed on.
+    pub(crate) fn ideal_ns(&self) -> Option<u64> {
+        Some(self.critical?.ideal_ns.max(self.busiest_ns()))
     }
 
     pub(crate) fn has_unfinished_ranks(&self) -> bool {
@@ -133,9 +157,8 @@ impl Report<'_> {
                 duration(job.measured_ns)
             ),
             () if efficiency < ACCEPTABLE_EFFICIENCY => format!(
-                "Ranks compute for only {computing} of the run, but no one cause stands out. To trace the waits \
-                 to their roots, run {}",
-                self.command("--critical-path")
+                "Ranks compute for only {computing} of the run, but no one cause stands out. {}",
+                self.toward_root_causes()
             ),
             () if !job.complete => {
                 format!("Nothing stands out in what was recorded: {computing} is computing.")

@@ -26,7 +26,12 @@ impl Report<'_> {
                 Verdict::Undecided(text) => paragraph(out, STRONG, "", &text)?,
             }
         }
-        for entry in tables::ALL.iter().filter(|entry| entry.screen_rows > 0) {
+        if self.critical.is_some() {
+            writeln!(out)?;
+            paragraph(out, STRONG, "", &tables::critical::summary(self).join(" "))?;
+        }
+        let is_wanted = |name| tables::OF_CRITICAL_PATH.contains(&name) == self.critical.is_some();
+        for entry in tables::ALL.iter().filter(|entry| entry.screen_rows > 0 && is_wanted(entry.name)) {
             let table = (entry.build)(self);
             if table.rows() > 0 {
                 writeln!(out)?;
@@ -55,8 +60,14 @@ impl Report<'_> {
         }
         let gauges: Vec<String> =
             self.gauges().iter().map(|gauge| format!("{} {}", gauge.name, percent(gauge.value))).collect();
-        if let [whole, balance, communication, ..] = &gauges[..] {
-            paragraph(out, PLAIN, "", &format!("{} = {balance} × {communication}", capitalised(whole)))?;
+        // Each product begins with the last factor of the one before.
+        for product in gauges.windows(3).step_by(2) {
+            paragraph(
+                out,
+                PLAIN,
+                "",
+                &format!("{} = {} × {}", capitalised(&product[0]), product[1], product[2]),
+            )?;
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ pub fn find(report: &Report, ledger: &Ledger) -> Option<Finding> {
     let largest = ledger.largest(&rest)?;
     let (share, place) = (percent(report.share(stake_ns)), ledger.place(&rest)?);
     let saving = duration(report.per_rank(stake_ns));
-    let critical_path = report.command("--critical-path");
+    let critical_path = report.toward_root_causes();
     let mut evidence = ledger.evidence(&rest);
     evidence.push(format!(
         "Even the busiest rank computes for only {} of the run.",
@@ -39,7 +39,7 @@ pub fn find(report: &Report, ledger: &Ledger) -> Option<Finding> {
         );
         let next_step = format!(
             "Pass data on in smaller pieces as soon as it is ready, or post all receives and sends before \
-             waiting. To see the chain, run {critical_path}"
+             waiting. {critical_path}"
         );
         ("serialisation", headline, next_step)
     } else {
@@ -48,8 +48,7 @@ pub fn find(report: &Report, ledger: &Ledger) -> Option<Finding> {
              step. Even steps would save up to {saving}."
         );
         let next_step = format!(
-            "Check that each rank has a core to itself, then meet less often or balance each step. To see \
-             where the delays start, run {critical_path}"
+            "Check that each rank has a core to itself, then meet less often or balance each step. {critical_path}"
         );
         ("moving_imbalance", headline, next_step)
     };

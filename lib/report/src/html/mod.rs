@@ -13,6 +13,7 @@ use crate::{Diff, Report, tables};
 const SECTIONS: &[fn(&Report) -> Option<Markup>] = &[
     summary::stall,
     summary::findings,
+    summary::critical_path,
     summary::efficiency,
     charts::activity,
     charts::imbalance,

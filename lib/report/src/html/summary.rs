@@ -6,7 +6,7 @@ use rankfold_profile::text::printable;
 use super::{section, table};
 use crate::findings::ACCEPTABLE_EFFICIENCY;
 use crate::overview::Verdict;
-use crate::{Diff, Finding, Report, capitalised, percent, stall};
+use crate::{Diff, Finding, Report, capitalised, percent, stall, tables};
 
 const MOST_CAVEATS: usize = 20;
 const MOST_ROWS: usize = 200;
@@ -64,6 +64,13 @@ pub fn findings(report: &Report) -> Option<Markup> {
         None => cards(report, &report.findings),
     };
     Some(section("Findings", "", body))
+}
+
+pub fn critical_path(report: &Report) -> Option<Markup> {
+    let sentences = tables::critical::summary(report);
+    let (first, rest) = sentences.split_first()?;
+    let body = html! { .card.undecided { div { h3 { (printable(first)) } @for sentence in rest { p { (sentence) } } } } };
+    Some(section("Critical path and root causes", "", body))
 }
 
 pub fn efficiency(report: &Report) -> Option<Markup> {

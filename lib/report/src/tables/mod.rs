@@ -1,6 +1,7 @@
 //! Every table of a report, by the name that `--table` and `--csv` take.
 
 mod calls;
+pub(crate) mod critical;
 mod job;
 mod messages;
 
@@ -17,6 +18,9 @@ pub struct Entry {
     pub build: fn(&Report) -> Table,
 }
 
+/// The tables that only `--critical-path` fills. It shows them in place of the usual ones.
+pub const OF_CRITICAL_PATH: [&str; 3] = ["causes", "path", "blame"];
+
 const fn entry(
     name: &'static str,
     (screen_rows, page_rows): (usize, usize),
@@ -29,6 +33,9 @@ const fn entry(
 pub const ALL: &[Entry] = &[
     entry("findings", (0, 0), job::findings, "The findings, with their ranks and lines"),
     entry("efficiency", (0, 0), job::efficiency, "The efficiencies of the POP model"),
+    entry("causes", (6, 100), critical::causes, "Root causes of the waiting (reads the rank files)"),
+    entry("path", (6, 100), critical::path, "What the critical path is made of (reads the rank files)"),
+    entry("blame", (0, 0), critical::blame, "Both of those by rank (reads the rank files)"),
     entry("functions", (6, 200), calls::functions, "Time by MPI function, and its spread over ranks"),
     entry("sites", (5, 500), calls::sites, "Time by call site"),
     entry("waits", (0, 200), calls::waits, "Wait states by call site, with who waited for whom"),
