@@ -7,6 +7,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
+pub(crate) use options::parse_time;
 pub use options::{FoldOptions, MpiOptions, Options};
 use rankfold_fold::TimelineOptions;
 use rankfold_format::Run;

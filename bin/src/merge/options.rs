@@ -115,7 +115,7 @@ fn parse_scaled(text: &str, units: &[(&[&str], f64)]) -> Option<u64> {
     (value >= 0.0).then_some(value.round() as u64)
 }
 
-fn parse_time(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn parse_time(text: &str) -> Result<u64, &'static str> {
     let units: [(&[&str], f64); 6] = [
         (&["ns"], 1.0),
         (&["us", "µs", "μs"], 1e3),

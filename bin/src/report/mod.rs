@@ -1,6 +1,7 @@
 //! `rankfold-report`: loads what the options name, and writes the output that they ask for.
 
 mod critical;
+mod export;
 mod options;
 mod serve;
 
@@ -16,6 +17,9 @@ pub use options::Options;
 use crate::{Outcome, load_profile};
 
 pub fn run(options: &Options) -> anyhow::Result<Outcome> {
+    if let Some(format) = options.export.format {
+        return export::run(format, &options.export, &options.run);
+    }
     let (profile, critical) = if options.needs_critical_path() {
         critical::analyse(&options.run).map(|(profile, critical)| (profile, Some(critical)))?
     } else {

@@ -16,6 +16,8 @@ Examples:
   rankfold-report run --critical-path              root causes of the waiting
   rankfold-report run --csv sites > sites.csv      one table, for a script
   rankfold-report new --diff old --fail-above 5%   a check for CI
+  rankfold-report run --export otf2 -o trace       for Vampir; also tau, hatchet, folded, parquet
+  rankfold-report run --export chrome --to 2s      the first two seconds, as run/chrome.json
 
 Exit status: 0 done (a killed job is no error), 1 done but some input was damaged,
 2 nothing could be done, 3 the check of --fail-above failed.";
@@ -57,6 +59,9 @@ pub struct Options {
     /// With --diff: exit with 3 if the run takes this much longer than OTHER, or either is incomplete
     #[arg(long, value_name = "PERCENT", requires = "diff", value_parser = fraction)]
     pub fail_above: Option<f64>,
+
+    #[command(flatten)]
+    pub export: super::export::ExportOptions,
 }
 
 impl Options {

@@ -44,7 +44,7 @@ pub use options::{Share, TimelineOptions};
 use rankfold_format::{Members, RankFile};
 use rankfold_mpi_api::Function;
 use rankfold_profile::{Location, Profile};
-pub use sites::SiteId;
+pub use sites::{Interner, SiteId};
 pub use team::Team;
 
 use crate::clock::Clocks;

@@ -1,0 +1,104 @@
+//! An OTF2 archive for Vampir, ViTE and Scalasca, written by the OTF2 library itself.
+
+mod archive;
+mod definitions;
+mod events;
+mod library;
+mod meaning;
+
+use std::collections::BTreeSet;
+
+use rankfold_profile::text::{count, counted};
+
+use self::archive::Archive;
+use self::definitions::{Definitions, location};
+use self::events::Translator;
+use self::library::Library;
+use crate::event::{Event, Lane, What};
+use crate::spill::{Sieve, Spill};
+use crate::target::{Layout, Signature, Target};
+use crate::{CREATOR, Format, Task, Written};
+
+const NAME: &str = "traces";
+/// A rank that spins for a minute makes a billion polls, and each would take some 30 bytes.
+const MOST_POLLS: u64 = 50_000_000;
+
+pub const FORMAT: Format = Format {
+    name: "otf2",
+    about: "A directory with an OTF2 trace, for Vampir, ViTE and Scalasca",
+    default_name: "otf2",
+    takes_selection: false,
+    layout: Layout::Directory {
+        holds: is_of_archive,
+        anchor: Some("traces.otf2"),
+        signature: Signature::Head(CREATOR),
+    },
+    write,
+};
+
+fn is_of_archive(path: &str) -> bool {
+    let is_of_location = |name: &str| {
+        name.rsplit_once('.')
+            .is_some_and(|(id, kind)| id.parse::<u64>().is_ok() && matches!(kind, "evt" | "def"))
+    };
+    path.strip_prefix(NAME).is_some_and(|rest| {
+        matches!(rest, "" | ".otf2" | ".def") || rest.strip_prefix('/').is_some_and(is_of_location)
+    })
+}
+
+/// OTF2 has each end of a message, and leaves matching and waits to its readers.
+#[derive(Default)]
+struct CallsOnly {
+    polls: u64,
+}
+
+impl Sieve for CallsOnly {
+    fn keeps(&mut self, _: Lane, event: &Event) -> bool {
+        if let What::Polls { calls, .. } = event.what {
+            self.polls = self.polls.saturating_add(calls);
+        }
+        !matches!(event.what, What::Message { .. } | What::Wait { .. })
+    }
+}
+
+fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
+    let (library, mut sieve) = (Library::load()?, CallsOnly::default());
+    let (spill, job) = Spill::fill(task, target, &mut sieve)?;
+    let mut translator = Translator::new(Definitions::new(&job), sieve.polls <= MOST_POLLS);
+    let mut remarks = Vec::new();
+    if sieve.polls > MOST_POLLS {
+        let polls = count(sieve.polls);
+        remarks.push(format!("The job made {polls} fruitless polls, so each run of them is one visit."));
+    }
+
+    target.write_directory(|directory| {
+        let mut archive = Archive::create(&library, directory, NAME, task.run.ranks)?;
+        // Communicators name a rank by its first thread, even if that has no events.
+        let firsts = (0..task.run.ranks).map(|rank| Lane { rank, thread: 0 });
+        for lane in firsts.chain(spill.lanes()).collect::<BTreeSet<_>>() {
+            let events = archive.write_location(location(lane), |out| {
+                spill.read(task, lane, |event, acts| translator.write(out, event, acts))
+            })?;
+            translator.definitions.locations.push((lane, events));
+        }
+        if translator.left_out > 0 {
+            let ends = counted(translator.left_out, "message end");
+            remarks.push(format!(
+                "Left out {ends} whose peer is unknown or whose communicator reaches another world."
+            ));
+        }
+        let (about, notes) = (&job.profile.job, job.profile.notes.iter().map(|note| &note.text));
+        let description: Vec<_> =
+            [&about.program].into_iter().chain(notes).chain(&remarks).cloned().collect();
+        let messages = &job.profile.messages;
+        let loose_ends = messages.unmatched_sends + messages.unmatched_receives + messages.cut_by_pause;
+        let is_complete = about.complete && loose_ends + translator.left_out == 0;
+        archive.finish(
+            &format!("{CREATOR} {}", env!("CARGO_PKG_VERSION")),
+            &description.join("\n"),
+            &[("OTF2::MPI_COMMUNICATION_COMPLETE", is_complete)],
+            |out| translator.definitions.write(out),
+        )
+    })?;
+    Ok(Written { profile: job.profile, remarks })
+}
