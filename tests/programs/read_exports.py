@@ -19,7 +19,9 @@ def tree(path: str, is_tau: bool) -> dict[str, Any]:
     read = (hatchet.GraphFrame.from_tau if is_tau else hatchet.GraphFrame.from_caliper)(path)
     frame = read.dataframe.reset_index()
     if is_tau:
-        frame = frame.assign(calls=frame["Calls"], time_ns=frame["time"] * 1e3, bytes_sent=0, bytes_received=0)
+        frame = frame.assign(
+            calls=frame["Calls"], time_ns=frame["time"] * 1e3, bytes_sent=0, bytes_received=0
+        )
         frame["name"] = frame["name"].str.removesuffix("()")
     else:
         frame = frame.assign(calls=frame["count"], time_ns=frame["time"] * 1e9)
@@ -45,7 +47,9 @@ def table(path: str) -> dict[str, Any]:
     def rows(query: str) -> list[Any]:
         return list(duckdb.read_parquet(path).query("events", query).fetchall())
 
-    assert [tuple(totals)] == rows(f"select count(*), {', '.join(f'sum({column})' for column in SUMS)} from events")
+    assert [tuple(totals)] == rows(
+        f"select count(*), {', '.join(f'sum({column})' for column in SUMS)} from events"
+    )
     return {
         "names": by_name(frame[frame["kind"].isin(["call", "region", "io"])]),
         "pairs": rows(
@@ -53,7 +57,9 @@ def table(path: str) -> dict[str, Any]:
         ),
         "waits": dict(rows("select wait, sum(time_ns) from events where kind = 'wait' group by all")),
         "open": rows("select rank, name from events where kind = 'open_call' order by all"),
-        "ranks": [rank for (rank,) in rows("select distinct rank from events where kind = 'call' order by 1")],
+        "ranks": [
+            rank for (rank,) in rows("select distinct rank from events where kind = 'call' order by 1")
+        ],
         "latest_start_ns": int(frame["start_ns"].max()),
         "earliest_end_ns": int(frame["end_ns"].min()),
     }

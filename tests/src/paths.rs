@@ -68,7 +68,11 @@ pub fn built(package: &str, name: &str) -> PathBuf {
     let directory = env::var_os("RANKFOLD_TEST_BINARIES").map(PathBuf::from).unwrap_or_else(|| {
         let mut built = BUILT.lock().expect("the build failed in another test");
         if built.insert(package.into()) {
-            cargo().args(["build", "--all-features", "--package", package]).start().finish_within(3600).succeeded();
+            cargo()
+                .args(["build", "--all-features", "--package", package])
+                .start()
+                .finish_within(3600)
+                .succeeded();
         }
         build_directory()
     });

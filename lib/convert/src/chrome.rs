@@ -41,10 +41,9 @@ impl Sieve for Window<'_> {
             return false;
         }
         match event.what {
-            // A flow needs a slice at each end.
             What::Message { to, landing_ns, .. } => {
                 let landing = landing_ns.map(|ns| event.end_ns().saturating_sub(ns)..event.end_ns());
-                event.duration_ns > 0
+                event.duration_ns > 1
                     && selection.has_rank(to.rank)
                     && selection.window_ns.contains(&event.start_ns)
                     && landing.is_some_and(|landing| selection.touches(&landing))
@@ -189,13 +188,17 @@ impl<W: Write> Writer<'_, W> {
                 write!(self.out, r#""waited_for_rank":{cause}"#)?;
             }
             What::Message { to, tag, bytes, .. } => {
+                // Each end has a slice of its own: Perfetto draws an arrow from the slice that began first.
                 self.flows += 1;
-                let flow = format_args!(r#""cat":"message","name":"message","id":{}"#, self.flows);
-                let (sent, landed) = (Micros(event.start_ns), Micros(event.end_ns() - 1));
-                let receiver = self::ids(to, self.job.profile.job.ranks);
-                write!(self.out, ",\n{{\"ph\":\"s\",{ids},\"ts\":{sent},{flow}}}")?;
-                write!(self.out, ",\n{{\"ph\":\"f\",\"bp\":\"e\",{receiver},\"ts\":{landed},{flow},")?;
-                write!(self.out, r#""args":{{"tag":{tag},"bytes":{bytes}"#)?;
+                self.open_slice(ids, "message", "message sent", event.start_ns, event.start_ns)?;
+                write!(
+                    self.out,
+                    r#""tag":{tag},"bytes":{bytes}}},"bind_id":{},"flow_out":true}}"#,
+                    self.flows
+                )?;
+                let (receiver, landed_ns) = (self::ids(to, self.job.profile.job.ranks), event.end_ns() - 1);
+                self.open_slice(&receiver, "message", "message received", landed_ns, landed_ns)?;
+                return write!(self.out, r#"}},"bind_id":{},"flow_in":true}}"#, self.flows);
             }
         }
         self.out.write_all(b"}}")

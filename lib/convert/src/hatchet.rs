@@ -20,7 +20,7 @@ pub const FORMAT: Format = Format {
 };
 
 /// Hatchet renames the first four to `nid`, `rank`, `time` and `time (inc)`.
-const COLUMNS: [&str; 7] = [
+const COLUMNS: [&str; 8] = [
     "path",
     "mpi.rank",
     "sum#time.duration",
@@ -28,6 +28,7 @@ const COLUMNS: [&str; 7] = [
     "count",
     "bytes_sent",
     "bytes_received",
+    "Node order",
 ];
 
 fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
@@ -61,7 +62,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
                 let (rank, own, total) = (lane.rank, self_ns as f64 / 1e9, total_ns as f64 / 1e9);
                 write!(
                     out,
-                    "{separator}\n[{node},{rank},{own:?},{total:?},{calls},{bytes_sent},{bytes_received}]"
+                    "{separator}\n[{node},{rank},{own:?},{total:?},{calls},{bytes_sent},{bytes_received},{node}]"
                 )?;
                 separator = ",";
             }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
+use rankfold_profile::Profile;
 use rankfold_profile::text::printable;
-use rankfold_profile::{Location, Profile};
 use rustc_hash::FxHashMap;
 
 use crate::event::{Lane, What};
@@ -61,7 +61,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
             let file = File::create(directory.join(format!("profile.{}.0.{}", lane.rank, lane.thread)))?;
             let mut out = BufWriter::new(file);
             let flat = flatten(&tree, &tallies, &names);
-            writeln!(out, "{} templated_functions_MULTI_TIME", flat.len() + tallies.len())?;
+            writeln!(out, "{} templated_functions_MULTI_TIME", flat.len() + paths.len())?;
             write_metadata(&mut out, &job.profile, lane.rank)?;
             // Hatchet reads the first timer as whole numbers.
             let Tally { inner_calls, self_ns, total_ns, .. } = tallies[&Tree::ROOT];
@@ -70,14 +70,10 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
             for (name, (node, tally)) in flat {
                 write_timer(&mut out, name, &tally, group(tree.frame(node)), "")?;
             }
-            for (&node, tally) in tallies.iter().skip(1) {
-                write_timer(
-                    &mut out,
-                    &paths[node as usize],
-                    tally,
-                    group(tree.frame(node)),
-                    "|TAU_CALLPATH",
-                )?;
+            // Under pandas 3, Hatchet fails on a path that only some threads have.
+            for (node, path) in (0..).zip(&paths).skip(1) {
+                let tally = tallies.get(&node).copied().unwrap_or_default();
+                write_timer(&mut out, path, &tally, group(tree.frame(node)), "|TAU_CALLPATH")?;
             }
             write_messages(&mut out, &sent.remove(&lane).unwrap_or_default())?;
             out.flush()?;
@@ -92,12 +88,10 @@ fn plain(text: &str) -> String {
     printable(text).replace('"', "'").replace("=>", "->").replace("[{", "[ {").replace(" [@] ", " @ ")
 }
 
+/// A line is not given in TAU's own `[{file} {line}]`, on which Hatchet fails under pandas 3.
 fn timer_name(frame: &Frame, job: &Job) -> String {
     match frame {
         Frame::Program => ".TAU application".to_owned(),
-        Frame::Caller(Location { caller, file: Some(file), line: Some(line) }) => {
-            format!("{} [{{{}}} {{{line}}}]", plain(caller), plain(file).replace(char::is_whitespace, "_"))
-        }
         Frame::Mpi(function) => format!("{function}()"),
         _ => plain(&frame.label(job)),
     }

@@ -54,19 +54,21 @@ impl Case {
 /// Every kind of call, several threads, a dead job, and hosts whose clocks differ.
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let mpi = Mpi::Mpich4;
-    let programs = [("point_to_point", 2), ("collectives", 3), ("objects", 3), ("one_sided", 2), ("files", 2)];
+    let programs =
+        [("point_to_point", 2), ("collectives", 3), ("objects", 3), ("one_sided", 2), ("files", 2)];
     let jobs = programs.map(|(name, ranks)| mpi.job(&format!("interface/{name}.c")).ranks(ranks));
     let more = [
         Mpi::any().job("mixture.c").ranks(3).args(["1"]),
         Mpi::any().job("messages.c").args(["odd_requests"]),
-        Mpi::any().job("threads.c").args(["short_lived"]),
+        Mpi::any().job("threads.c").args(["at_once"]),
     ];
     let mut cases: Vec<_> = jobs.into_iter().chain(more).map(|job| Case::of(job.run())).collect();
 
     let job = mpi.job("stuck.c").args(["deadlock"]);
     let mut running = job.start();
     running.wait_for("ready", 2);
-    let is_stuck = |rank: &rankfold_profile::RankProfile| !rank.open_calls.is_empty();
+    let is_stuck =
+        |rank: &rankfold_profile::RankProfile| rank.open_calls.iter().any(|call| call.elapsed_ns > 0);
     wait_until("both ranks wait", || job.recording().merged().ranks.iter().all(is_stuck));
     running.kill();
     cases.push(Case::of(job.recording()));
@@ -83,10 +85,15 @@ fn read(reader: &str, paths: impl IntoIterator<Item = PathBuf>) -> Vec<Value> {
     read.succeeded().stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn read_cases(format: &str) -> impl Iterator<Item = (&'static Case, Value)> {
-    let found = read(format, CASES.iter().map(|case| case.export(format)));
-    assert_eq!(found.len(), CASES.len());
-    CASES.iter().zip(found)
+/// Those of [`CASES`] with few call sites, for the slow readers.
+fn small_cases() -> &'static [Case] {
+    &CASES[5..]
+}
+
+fn read_cases<'a>(format: &str, cases: &'a [Case]) -> impl Iterator<Item = (&'a Case, Value)> {
+    let found = read(format, cases.iter().map(|case| case.export(format)));
+    assert_eq!(found.len(), cases.len());
+    cases.iter().zip(found)
 }
 
 /// Compares the first `sums` of each function's calls, time, bytes sent and bytes received.
@@ -94,7 +101,8 @@ fn read_cases(format: &str) -> impl Iterator<Item = (&'static Case, Value)> {
 fn check_functions(found: &Value, profile: &Profile, sums: usize) {
     let is_function = |name: &str| name.starts_with("MPI_") && !name.contains(' ');
     let found = found["names"].as_object().unwrap().iter().filter(|(name, _)| is_function(name));
-    let found: BTreeMap<_, _> = found.map(|(name, all)| (name, json!(all.as_array().unwrap()[..sums]))).collect();
+    let found: BTreeMap<_, _> =
+        found.map(|(name, all)| (name, json!(all.as_array().unwrap()[..sums]))).collect();
     let known = profile.functions.iter().map(|function| {
         let all = [function.calls, function.time_ns.total, function.bytes_sent, function.bytes_received];
         (&function.name, json!(all[..sums]))
@@ -104,8 +112,8 @@ fn check_functions(found: &Value, profile: &Profile, sums: usize) {
 
 #[test]
 fn hatchet_reads_both_kinds_of_tree() {
-    for (format, sums) in [("hatchet", 4), ("tau", 2)] {
-        for (case, found) in read_cases(format) {
+    for (format, cases, sums) in [("hatchet", &CASES[..], 4), ("tau", small_cases(), 2)] {
+        for (case, found) in read_cases(format, cases) {
             check_functions(&found, &case.profile, sums);
             let parts_over_whole = found["parts_over_whole"].as_f64().unwrap();
             assert!((parts_over_whole - 1.0).abs() < 1e-2, "own times add up to {parts_over_whole}");
@@ -115,15 +123,24 @@ fn hatchet_reads_both_kinds_of_tree() {
 
 #[test]
 fn pandas_polars_and_duckdb_find_every_call_message_and_wait() {
-    for (case, found) in read_cases("parquet") {
+    for (case, found) in read_cases("parquet", &CASES) {
         let profile = &case.profile;
         check_functions(&found, profile, 2);
         let received = found["names"].as_object().unwrap().values().map(|sums| sums[3].as_u64().unwrap());
-        assert_eq!(received.sum::<u64>(), profile.functions.iter().map(|all| all.bytes_received).sum::<u64>());
+        assert_eq!(
+            received.sum::<u64>(),
+            profile.functions.iter().map(|all| all.bytes_received).sum::<u64>()
+        );
         assert_eq!(found["pairs"], json!(profile.pairs()));
         let waits = profile.waits.iter().filter(|wait| wait.total_ns > 0);
-        assert_eq!(found["waits"], json!(waits.map(|wait| (wait.kind, wait.total_ns)).collect::<BTreeMap<_, _>>()));
-        let open = profile.ranks.iter().flat_map(|rank| rank.open_calls.iter().map(|call| (rank.rank, &call.function)));
+        assert_eq!(
+            found["waits"],
+            json!(waits.map(|wait| (wait.kind, wait.total_ns)).collect::<BTreeMap<_, _>>())
+        );
+        let open = profile
+            .ranks
+            .iter()
+            .flat_map(|rank| rank.open_calls.iter().map(|call| (rank.rank, &call.function)));
         assert_eq!(found["open"], json!(open.collect::<Vec<_>>()));
     }
 }
@@ -143,7 +160,8 @@ fn a_table_of_several_row_groups_is_whole_and_a_selection_is_kept_to() {
 fn the_manuals_examples_run() {
     let case = Case::halo();
     let manual = fs::read_to_string(checkout().join("docs/formats.md")).unwrap();
-    let examples: Vec<_> = manual.split("```python\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let examples: Vec<_> =
+        manual.split("```python\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     for format in ["parquet", "hatchet"] {
         case.run.report(["--export", format]).succeeded();
     }
@@ -167,10 +185,19 @@ fn folded_stacks_hold_each_functions_time() {
         let folded = case.run.report(["--export", "folded", "-o", "-"]).succeeded().stdout;
         let leaves = leaves(&folded);
         for function in &case.profile.functions {
-            assert_eq!(leaves.get(&*function.name).unwrap_or(&0), &function.time_ns.total, "{}", function.name);
+            assert_eq!(
+                leaves.get(&*function.name).unwrap_or(&0),
+                &function.time_ns.total,
+                "{}",
+                function.name
+            );
         }
         let has_open_calls = case.profile.ranks.iter().any(|rank| !rank.open_calls.is_empty());
-        assert_eq!(folded.contains(";receive (stuck.c:8);MPI_Recv (never returned) "), has_open_calls, "{folded}");
+        assert_eq!(
+            folded.contains(";receive (stuck.c:8);MPI_Recv (never returned) "),
+            has_open_calls,
+            "{folded}"
+        );
     }
 }
 
@@ -193,13 +220,14 @@ const CHROME_QUERIES: [&str; 4] = [
 
 #[test]
 fn perfetto_finds_every_call_and_message_in_chromes_json() {
-    for case in CASES.iter().skip(5) {
+    for case in small_cases() {
         let [errors, slices, flows, _] = queries(&case.export("chrome"), CHROME_QUERIES);
         assert!(errors.is_empty(), "{errors:?}");
         let slices = slices.iter().map(|row| (row["name"].as_str().unwrap(), row["n"].as_u64().unwrap()));
         assert_eq!(slices.collect::<BTreeMap<_, _>>(), case.visits());
         let pairs = case.profile.pairs().into_iter();
-        let pairs = pairs.map(|(sender, receiver, n, _)| json!({"sender": sender, "receiver": receiver, "n": n}));
+        let pairs =
+            pairs.map(|(sender, receiver, n, _)| json!({"sender": sender, "receiver": receiver, "n": n}));
         assert_eq!(flows, pairs.collect::<Vec<_>>());
     }
 }
@@ -214,6 +242,6 @@ fn a_window_in_chromes_json_has_no_loose_arrows() {
     assert!((2_400_000..2_600_000).contains(&extent[0]["latest"].as_u64().unwrap()), "{extent:?}");
     assert!((1_400_000..1_600_000).contains(&extent[0]["earliest"].as_u64().unwrap()), "{extent:?}");
     assert!(flows.iter().map(|row| &row["sender"]).eq(&[json!(1), json!(2)]), "{flows:?}");
-    let starts = fs::read_to_string(path).unwrap().matches(r#""ph":"s""#).count() as u64;
+    let starts = fs::read_to_string(path).unwrap().matches("flow_out").count() as u64;
     assert_eq!(flows.iter().map(|row| row["n"].as_u64().unwrap()).sum::<u64>(), starts);
 }

@@ -74,7 +74,10 @@ fn check_messages(records: &[Record], case: &Case) {
             "MPI_ISEND" | "MPI_IRECV_REQUEST" | "NON_BLOCKING_COLLECTIVE_REQUEST" => {
                 assert!(requests.insert(request(), record).is_none());
             }
-            "MPI_ISEND_COMPLETE" | "MPI_IRECV" | "NON_BLOCKING_COLLECTIVE_COMPLETE" | "MPI_REQUEST_CANCELLED" => {
+            "MPI_ISEND_COMPLETE"
+            | "MPI_IRECV"
+            | "NON_BLOCKING_COLLECTIVE_COMPLETE"
+            | "MPI_REQUEST_CANCELLED" => {
                 let start = requests.remove(&request()).expect("a request ends only once it has started");
                 if (&*start.kind, &*record.kind) == ("MPI_ISEND", "MPI_REQUEST_CANCELLED") {
                     count(&mut sent, start, (start.rank, start.peer()), -1);
@@ -113,10 +116,15 @@ fn otf2_print_finds_the_profiles_calls_times_and_messages() {
         let reductions = records.iter().filter(|record| record.fields.starts_with("Operation: ALLREDUCE,"));
         let blocking: Vec<_> = reductions.filter(|record| record.kind == "MPI_COLLECTIVE_END").collect();
         assert_eq!(blocking.len() as u64, case.profile.calls("MPI_Allreduce"));
-        assert_eq!(blocking.iter().map(|end| end.number("Sent")).sum::<u64>(), case.profile.bytes("MPI_Allreduce").0);
+        assert_eq!(
+            blocking.iter().map(|end| end.number("Sent")).sum::<u64>(),
+            case.profile.bytes("MPI_Allreduce").0
+        );
         seen.extend(records.into_iter().map(|record| record.kind));
     }
-    for kind in ["MPI_REQUEST_CANCELLED", "NON_BLOCKING_COLLECTIVE_COMPLETE", "RMA_PUT", "RMA_GET", "RMA_ATOMIC"] {
+    for kind in
+        ["MPI_REQUEST_CANCELLED", "NON_BLOCKING_COLLECTIVE_COMPLETE", "RMA_PUT", "RMA_GET", "RMA_ATOMIC"]
+    {
         assert!(seen.contains(kind), "no case has {kind}");
     }
 }
@@ -150,7 +158,10 @@ fn many_ranks_need_few_open_files() {
 #[test]
 fn only_this_export_needs_the_library() {
     let needed = Command::new("ldd").arg(binary("rankfold-report")).finish().succeeded().stdout;
-    assert!(needed.contains("libc") && !needed.contains("otf2") && !needed.contains("trace-format"), "{needed}");
+    assert!(
+        needed.contains("libc") && !needed.contains("otf2") && !needed.contains("trace-format"),
+        "{needed}"
+    );
     let run = Case::halo().run;
     let before = names_in(&run.path);
     let mut report = tool("rankfold-report");

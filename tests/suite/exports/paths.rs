@@ -13,7 +13,11 @@ const FILES: [&str; 4] = ["hatchet", "folded", "chrome", "parquet"];
 const DIRECTORIES: [&str; 2] = ["otf2", "tau"];
 
 fn export(case: &Case, format: &str, within: &Path, path: &str) -> Finished {
-    tool("rankfold-report").arg(&case.run.path).args(["--export", format, "-o", path]).current_dir(within).finish()
+    tool("rankfold-report")
+        .arg(&case.run.path)
+        .args(["--export", format, "-o", path])
+        .current_dir(within)
+        .finish()
 }
 
 #[test]
