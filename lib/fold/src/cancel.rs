@@ -64,7 +64,10 @@ impl Rank<'_> {
             Operation::Receive { channel, order, .. } if self.is_pairing => {
                 let queue = self.mailbox.channel(channel);
                 if let Some(position) = queue.position(order) {
-                    queue.receives[position].progress = Progress::Forgotten;
+                    let receive = &mut queue.receives[position];
+                    (receive.progress, receive.awaits_size) = (Progress::Forgotten, !request.is_hidden);
+                    self.unsized_receives
+                        .extend((!request.is_hidden).then_some((order, (request.site, request.comm))));
                 }
                 self.mailbox.list(channel);
             }

@@ -204,14 +204,14 @@ impl Mailbox {
         std::mem::take(&mut self.listed)
     }
 
-    /// Gives up on the receives that have not completed: they become `fate`.
-    pub fn close(&mut self, fate: Progress) {
+    /// Gives up on the receives that have not completed.
+    pub fn close(&mut self) {
         for id in self.channel_ids() {
             let first_wildcard = self.first_wildcard(self.channels[id.0].envelope).unwrap_or(u64::MAX);
             for receive in &mut self.channel(id).receives {
                 receive.is_unsure |= receive.order > first_wildcard;
                 if receive.progress == Progress::Posted {
-                    receive.progress = fate;
+                    receive.progress = Progress::Cut;
                 }
             }
         }

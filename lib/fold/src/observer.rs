@@ -70,7 +70,7 @@ pub struct Wait {
     pub cause: Place,
 }
 
-/// Each worker tells its own observer of its own ranks. Calls come in order of entry within a rank;
+/// Each worker tells its own observer of its own ranks. Calls come in order within a thread;
 /// the rest comes when it is known, in no order.
 #[allow(unused_variables)]
 pub trait Observer {

@@ -8,10 +8,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::comms::RankComms;
 use crate::context::Context;
-use crate::mailbox::{Mailbox, Progress};
+use crate::mailbox::Mailbox;
 use crate::note::BrokeOff;
 use crate::peer_table::PeerTable;
-use crate::requests::Requests;
+use crate::requests::{Operation, Request, Requests};
 use crate::sites::{NO_SITE, RankSites, Tally};
 use crate::stuck::Stuck;
 use crate::timeline::{Content, Slice, Track};
@@ -302,9 +302,18 @@ impl<'a> Rank<'a> {
     }
 
     fn stop_pairing(&mut self, cx: &mut Context<'_, '_>) {
-        if std::mem::replace(&mut self.is_pairing, false) {
+        if self.is_pairing {
             let is_orderly = self.life.finalize_ns.is_some() && !self.has_gap;
-            self.mailbox.close(if is_orderly { Progress::Forgotten } else { Progress::Cut });
+            if is_orderly {
+                // A receive that nobody waited for has still taken its message.
+                let is_receive = |request: &Request| {
+                    matches!(request.operation, Operation::Receive { .. } | Operation::Wildcard { .. })
+                };
+                let leaked: Vec<_> = self.requests.all_active().copied().filter(is_receive).collect();
+                leaked.iter().for_each(|request| self.forget(request, cx));
+            }
+            self.is_pairing = false;
+            self.mailbox.close();
 
             if !is_orderly {
                 let note = BrokeOff { rank: self.number };

@@ -1,7 +1,7 @@
-//! A rank's calls over all its threads, in order of entry, up to a horizon.
+//! A rank's calls over all its threads, in order of time, up to a horizon.
 //!
-//! In that order a request is started before the call that completes it, and completed before its
-//! handle is used again, on whichever threads these happen.
+//! A call that makes a request takes its turn as it returns, and any other as it is entered. In that order
+//! a request is made before the call that ends it, and ended before its handle is given out again.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -30,6 +30,12 @@ pub struct Reader {
     clock: HostClock,
 }
 
+#[inline(always)]
+fn turn_ns(call: &Call<'_>) -> u64 {
+    let makes_request = matches!(call.shapes[0].mode(), Mode::Started | Mode::Prepared | Mode::Partitioned);
+    if makes_request { call.leave_ns } else { call.enter_ns }
+}
+
 impl Reader {
     pub fn new(file: &RankFile, clock: HostClock) -> Self {
         let cursor =
@@ -46,7 +52,7 @@ impl Reader {
         self.clock.common(host_ns)
     }
 
-    /// No call is left that was entered before this. `None` at the end.
+    /// No call is left whose turn is before this. `None` at the end.
     pub fn next_ns(&self) -> Option<u64> {
         self.queue.peek().map(|Reverse((ns, _))| self.common(*ns))
     }
@@ -124,13 +130,13 @@ impl Reader {
                         }
                         Some(Event::Call(call))
                             if *quota == 0
-                                || (call.enter_ns, index) > others
-                                || self.common(call.enter_ns) >= horizon_ns =>
+                                || (turn_ns(&call), index) > others
+                                || self.common(turn_ns(&call)) >= horizon_ns =>
                         {
                             shapes.clear();
                             shapes.extend_from_slice(call.shapes);
                             *ahead = Some(Call { shapes: &[], ..call });
-                            self.queue.push(Reverse((call.enter_ns, index)));
+                            self.queue.push(Reverse((turn_ns(&call), index)));
                             break;
                         }
                         Some(Event::Call(call)) => call,

@@ -6,7 +6,7 @@ model! {
         pub matched: u64,
         pub unmatched_sends: u64,
         pub unmatched_receives: u64,
-        /// Messages with one end inside a pause of the recording. They are in no other figure here.
+        /// Messages with an end inside a pause of the recording. They are in no other figure here.
         pub cut_by_pause: u64,
         /// Sends and receives whose other end is outside MPI_COMM_WORLD, as after a spawn.
         pub other_worlds: u64,

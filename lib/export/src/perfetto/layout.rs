@@ -57,6 +57,16 @@ impl Layout {
         describe(PID, TrackDescriptor { process, ..TrackDescriptor::default() }, blocks);
     }
 
+    /// A track of the job's own.
+    pub fn named(&mut self, name: &str, blocks: &mut Blocks) -> u32 {
+        let (name, parent_uuid) = (Some(name.to_owned()), Some(PID.into()));
+        describe(
+            self.next_number(),
+            TrackDescriptor { name, parent_uuid, ..TrackDescriptor::default() },
+            blocks,
+        )
+    }
+
     /// `parent` is the track of the process or of a thread.
     pub fn counter(&mut self, counter: &Counter, parent: u32, blocks: &mut Blocks) -> u32 {
         let unit = if counter.is_bytes { Unit::SizeBytes } else { Unit::Count };

@@ -1,6 +1,7 @@
 //! `trace.pftrace`. Each worker encodes and compresses its own tracks; worker 0 writes the blocks.
 
 mod blocks;
+mod heading;
 mod layout;
 mod sequence;
 mod slices;
@@ -10,10 +11,7 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/perfetto.rs"));
 }
 
-use rankfold_fold::timeline::Timeline;
 use rankfold_fold::{Error, Fold, Team};
-use rankfold_profile::Job;
-use rankfold_profile::text::{counted, duration};
 
 use self::blocks::Blocks;
 use self::layout::{Layout, PID};
@@ -21,22 +19,6 @@ use self::sequence::Sequence;
 
 /// About the most that worker 0 receives at a time.
 const BYTES_PER_SWAP: usize = 8 << 20;
-
-/// The heading of the tracks. The trace may travel alone, so it says what it leaves out.
-fn title(job: &Job, timeline: &Timeline) -> String {
-    let program = if job.program.is_empty() { "MPI job" } else { &job.program };
-    let mut title = format!("{program}, {}", counted(job.ranks.into(), "rank"));
-    if let Some(shown) = &timeline.shown {
-        title += &format!(", showing {}", shown.phrase());
-    }
-    if !job.complete {
-        title += ", incomplete";
-    }
-    if timeline.grain_ns > 0 {
-        title += &format!(", calls under {} summarised", duration(timeline.grain_ns));
-    }
-    title
-}
 
 /// Takes the timeline out of `fold` and gives its bytes to `write`, on worker 0.
 pub fn write_trace(
@@ -51,7 +33,7 @@ pub fn write_trace(
     let mut layout = Layout::new(ranks, threads, team.worker(), team.workers());
     let mut blocks = Blocks::default();
     if let Some(profile) = &fold.profile {
-        layout.process(title(&profile.job, &timeline), &mut blocks);
+        heading::write_heading(profile, &timeline, fold.wall.start, &mut layout, &mut blocks);
     }
     for counter in &timeline.counters {
         let track = layout.counter(counter, PID, &mut blocks);

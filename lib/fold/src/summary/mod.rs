@@ -74,6 +74,7 @@ fn timeline(team: &mut Team<'_>, pass: Pass<'_, '_>) -> Result<Timeline, Error> 
         ranks: pass.ranks.into_iter().filter(|rank| rank.is_shown).map(tracks).collect(),
         communicators: pass.cx.groups.labels.values,
         grain_ns: canvas.grain_ns,
+        window: canvas.window.clone(),
         counters: counters.into_iter().flatten().collect(),
         shown: canvas.shown,
     })

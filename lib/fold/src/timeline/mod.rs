@@ -15,6 +15,8 @@ pub struct Timeline {
     pub communicators: Vec<String>,
     /// Calls shorter than this may be within summaries. Zero in full detail.
     pub grain_ns: u64,
+    /// The time shown.
+    pub window: std::ops::Range<u64>,
     /// Worker 0 has them for the whole job.
     pub counters: Vec<Counter>,
     /// The ranks shown, over all workers, if not all.

@@ -22,6 +22,7 @@ fn freed_requests_still_move_their_messages() {
     script.call(1, 0, 1, &[irecv(0, 0, 5)]).call(1, 1, 2, &[free(5)]).call(1, 10, 60, &[recv(0, 0, 16)]);
     let profile = script.profile();
     assert_eq!((matches(&profile), waits(&profile)), ([2, 0, 0], vec![(LateSender, 0, 40)]));
+    assert_eq!(function(&profile, "MPI_Irecv").bytes_received, 8);
 }
 
 #[test]
@@ -107,4 +108,13 @@ fn sizes_fall_into_classes_by_powers_of_two() {
         .into_iter()
         .map(|class| (class.min_bytes, class.max_bytes, class.count));
     assert_eq!(classes.collect::<Vec<_>>(), [(0, 0, 1), (1, 1, 1), (4, 7, 2), (8, 15, 1)]);
+}
+
+#[test]
+fn a_handle_may_be_used_and_given_back_while_another_thread_is_getting_it() {
+    let mut script = Script::new(2);
+    script.call_on(1, 1, 0, 40, &[irecv(0, 2, 5)]).call_on(1, 1, 41, 60, &[received(5, 0, 2, 8)]);
+    script.call_on(1, 0, 1, 2, &[irecv(0, 1, 5)]).call_on(1, 0, 3, 30, &[received(5, 0, 1, 8)]);
+    script.call(0, 20, 21, &[send(1, 1, 8)]).call(0, 50, 51, &[send(1, 2, 8)]);
+    assert_eq!(waits(&script.profile()), [(LateSender, 0, 17 + 9)]);
 }
