@@ -84,8 +84,12 @@ impl Sites {
                 let caller = Caller { return_address, stack_pointer, frame_pointer };
                 Some(shielded(|| self.leave_binding(caller))?.unwrap_or(UNKNOWN))
             }
-            // Under its plain name, this is the last call of one of the program's callbacks.
-            Origin::Mpi => (!is_profiling_name).then_some(UNKNOWN),
+            // If the library called a pointer, this is the last call of one of the program's callbacks.
+            Origin::Mpi => {
+                // SAFETY: a return address in the library, which has code before it.
+                let is_own = is_profiling_name || unsafe { arch::called_by_name(return_address) };
+                (!is_own).then_some(UNKNOWN)
+            }
         }
     }
 

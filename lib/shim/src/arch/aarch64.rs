@@ -46,6 +46,16 @@ pub unsafe fn witness(_stack_pointer: usize) -> usize {
     0
 }
 
+/// Whether the call that returns to `address` named its function, rather than going through a pointer.
+///
+/// # Safety
+/// The eight bytes before `address` are code.
+pub unsafe fn called_by_name(address: usize) -> bool {
+    const BL: u32 = 0b100101;
+    // SAFETY: by the contract.
+    unsafe { (address as *const u32).sub(1).read() >> 26 == BL }
+}
+
 /// This thread's zero-initialised block.
 #[inline(always)]
 pub fn thread_local() -> *mut u8 {

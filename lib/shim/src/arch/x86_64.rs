@@ -46,6 +46,21 @@ pub unsafe fn witness(stack_pointer: usize) -> usize {
     unsafe { (stack_pointer as *const usize).sub(1).read() }
 }
 
+/// Whether the call that returns to `address` named its function, rather than going through a pointer.
+///
+/// # Safety
+/// The eight bytes before `address` are code.
+pub unsafe fn called_by_name(address: usize) -> bool {
+    // SAFETY: by the contract.
+    match unsafe { (address as *const [u8; 6]).sub(1).read() } {
+        // Through a register. No library is so large that an offset ends like this.
+        [.., 0xff, 0xd0..=0xd7] => false,
+        // To the PLT, or through the GOT.
+        [_, 0xe8, ..] | [0xff, 0x15, ..] => true,
+        _ => false,
+    }
+}
+
 /// This thread's zero-initialised block.
 #[inline(always)]
 pub fn thread_local() -> *mut u8 {
