@@ -17,8 +17,8 @@
         }                                                                           \
     } while (0)
 
-/* Prints a line at once, so that a test can wait for it. */
-#define SAY(...) (printf(__VA_ARGS__), fflush(stdout))
+/* Prints a line at once and in one piece, so that a test can wait for it. */
+#define SAY(...) dprintf(STDOUT_FILENO, __VA_ARGS__)
 
 static int rank, size;
 

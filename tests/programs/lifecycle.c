@@ -52,6 +52,12 @@ static int on_delete(MPI_Comm comm, int key, void *value, void *state) {
     return MPI_SUCCESS;
 }
 
+/* Its last call is a jump, and so seems to come from MPI itself. */
+__attribute__((optimize("O2"))) static int on_delete_jump(MPI_Comm comm, int key, void *value, void *state) {
+    note("MPI_Barrier", 0, 0);
+    return MPI_Barrier(WORLD);
+}
+
 static int on_copy(MPI_Comm comm, int key, void *state, void *from, void *to, int *flag) {
     CHECK(!"the program duplicates no communicator");
     return MPI_SUCCESS;
@@ -64,6 +70,8 @@ static void self_callbacks(void) {
         CALL(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, NULL));
         MPI_Comm_set_attr(MPI_COMM_SELF, key, (void *)value);
     }
+    CALL(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete_jump, &key, NULL));
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     CALL(MPI_Comm_create_keyval(on_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL));
     MPI_Comm_set_attr(WORLD, key, NULL);
     end();

@@ -207,7 +207,14 @@ impl Mpi {
     pub fn job(self, name: &str) -> Job {
         if name.ends_with(".py") {
             let job = Job::new(self, crate::python()).args([source(name)]);
-            job.env("MPI4PY_LIBMPI", self.library())
+            let job = job.env("MPI4PY_LIBMPI", self.library());
+            if self != Self::Mpich4 {
+                return job;
+            }
+            // The wheel asks for the library by the name that Debian has changed.
+            let directory = kept("mpich4/lib");
+            _ = std::os::unix::fs::symlink(self.library(), directory.join("libmpi.so.12"));
+            job.env("LD_LIBRARY_PATH", directory)
         } else {
             Job::new(self, self.compile(name, &[]))
         }

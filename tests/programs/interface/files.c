@@ -10,6 +10,9 @@ static MPI_Request request;
 #define INTS(count) data, count, MPI_INT
 #define AT (MPI_Offset)(256 * rank)
 
+/* Open MPI's other plug-in crashes in non-blocking collective access. */
+#define IS_ROMIO_PLUGIN getenv("OMPI_MCA_io")
+
 #define EACH_ACCESS(COUNTS, verb)                                                       \
     COUNTS(1, SIZED(MPI_File_##verb)(file, INTS(1), MPI_STATUS_IGNORE));                \
     COUNTS(2, SIZED(MPI_File_##verb##_all)(file, INTS(2), &status));                    \
@@ -19,12 +22,14 @@ static MPI_Request request;
     COUNTS(6, SIZED(MPI_File_##verb##_ordered)(file, INTS(6), &status));                \
     COUNTS(7, SIZED(MPI_File_i##verb)(file, INTS(7), &request));                        \
     WAIT(request);                                                                      \
-    COUNTS(8, SIZED(MPI_File_i##verb##_all)(file, INTS(8), &request));                  \
-    WAIT(request);                                                                      \
     COUNTS(9, SIZED(MPI_File_i##verb##_at)(file, AT, INTS(9), &request));               \
     WAIT(request);                                                                      \
-    COUNTS(10, SIZED(MPI_File_i##verb##_at_all)(file, AT, INTS(10), &request));         \
-    WAIT(request);                                                                      \
+    if (!IS_ROMIO_PLUGIN) {                                                             \
+        COUNTS(8, SIZED(MPI_File_i##verb##_all)(file, INTS(8), &request));              \
+        WAIT(request);                                                                  \
+        COUNTS(10, SIZED(MPI_File_i##verb##_at_all)(file, AT, INTS(10), &request));     \
+        WAIT(request);                                                                  \
+    }                                                                                   \
     COUNTS(11, SIZED(MPI_File_i##verb##_shared)(file, INTS(11), &request));             \
     WAIT(request);                                                                      \
     COUNTS(12, SIZED(MPI_File_##verb##_all_begin)(file, INTS(12)));                     \

@@ -19,7 +19,7 @@ static void callbacks(void) {
     CALL(MPI_Grequest_start(query, release, cancel, NULL, &request));
     CALL(MPI_Grequest_complete(request));
     WAIT(request);
-    CALL(MPI_Irecv(in, 1, MPI_INT, next, 0, WORLD, &request));
+    CALL(MPI_Irecv(in, 1, MPI_INT, next, 99, WORLD, &request));
     CALL(MPI_Cancel(&request));
     WAIT(request);
     CALL(MPI_Pcontrol(1));
