@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use rankfold_mpi_api::{Kind, ROWS, Row};
+use rankfold_mpi_api::Kind;
 
 use crate::arch::Caller;
 use crate::call::{Arguments, Call};
-use crate::exports::{ANY_FUNCTION, Export};
+use crate::exports::Export;
 use crate::fault::shielded;
 use crate::guard::Local;
 use crate::library::StatusSpace;
@@ -21,13 +21,11 @@ use crate::{job, library, objects};
 pub unsafe fn enter<const FUNCTION: u16>(export: *const Export, registers: &[usize], caller: Caller) -> i32 {
     // SAFETY: stubs point into a static.
     let export = unsafe { &*export };
-    let row: &'static Row =
-        if FUNCTION == ANY_FUNCTION { export.row() } else { &ROWS[usize::from(FUNCTION)] };
     // SAFETY: by the contract.
-    let arguments = unsafe { Arguments::gather(row, export.is_large, registers, caller.stack_pointer) };
+    let arguments = unsafe { Arguments::<FUNCTION>::gather(export, registers, caller.stack_pointer) };
     let (next, local) = (export.next.load(Ordering::Acquire), Local::get());
     if next == 0 || local.is_nested(caller.stack_pointer) {
-        return unusual(export, arguments.copied(), caller);
+        return unusual(export, arguments.erased(), caller);
     }
     // SAFETY: this is that call.
     let _guard = unsafe { local.enter(caller.stack_pointer, false) };
@@ -46,7 +44,7 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
     let is_nested = local.is_nested(caller.stack_pointer);
     let is_callback = || {
         local.admits_callbacks()
-            && arguments.row.kind != Kind::Finalize
+            && arguments.row().kind != Kind::Finalize
             && (!export.is_profiling || site::origin(caller.return_address) == Origin::Binding)
     };
     if is_nested && !is_callback() {
@@ -58,12 +56,12 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
 }
 
 #[inline(always)]
-fn record(export: &Export, next: usize, arguments: Arguments, caller: Caller) -> i32 {
+fn record<const F: u16>(export: &Export, next: usize, arguments: Arguments<F>, caller: Caller) -> i32 {
     let call = Call::begin(arguments, caller, export.is_profiling);
-    if job::is_turning_point(arguments.row.kind) {
-        return job::turn(next, arguments, call);
+    if job::is_turning_point(arguments.row().kind) {
+        return job::turn(next, arguments.erased(), call.map(Call::erased));
     }
-    let Some(mut call) = call else { return pass(next, arguments.copied()) };
+    let Some(mut call) = call else { return pass(next, arguments.erased()) };
     let mut spare_status = StatusSpace::default();
     let code = call.forward(next, &mut spare_status);
     call.end(code);

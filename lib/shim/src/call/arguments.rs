@@ -4,27 +4,27 @@
 
 use std::ffi::CStr;
 
-use rankfold_mpi_api::{MAX_ARGUMENTS, Role, Row};
+use rankfold_mpi_api::{MAX_ARGUMENTS, ROWS, Role, Row};
 
+use crate::exports::{ANY_FUNCTION, Export};
 use crate::library::{Library, call_with_words};
 
+/// With a function's position for `F`, every role has a constant place and the words stay in registers.
 #[derive(Clone, Copy)]
-pub struct Arguments {
-    pub row: &'static Row,
+pub struct Arguments<const F: u16 = ANY_FUNCTION> {
+    row: &'static Row,
     has_large_counts: bool,
     words: [usize; MAX_ARGUMENTS],
 }
 
-impl Arguments {
+impl<const F: u16> Arguments<F> {
+    const FIXED_ROW: Option<&'static Row> = if F == ANY_FUNCTION { None } else { Some(&ROWS[F as usize]) };
+
     /// # Safety
-    /// `registers`, and then the words from `stack_pointer` on, are the arguments of a call of `row`.
+    /// `registers`, and then the words from `stack_pointer` on, are the arguments of a call of `export`.
     #[inline(always)]
-    pub unsafe fn gather(
-        row: &'static Row,
-        is_large: bool,
-        registers: &[usize],
-        stack_pointer: usize,
-    ) -> Self {
+    pub unsafe fn gather(export: &Export, registers: &[usize], stack_pointer: usize) -> Self {
+        let row = Self::FIXED_ROW.unwrap_or_else(|| export.row());
         let mut words = [0; MAX_ARGUMENTS];
         for (at, word) in words.iter_mut().enumerate() {
             *word = match at.checked_sub(registers.len()) {
@@ -34,30 +34,35 @@ impl Arguments {
                 Some(_) => 0,
             };
         }
-        Self { row, has_large_counts: is_large || row.has(Role::Partitions), words }
+        Self { row, has_large_counts: export.is_large || row.has(Role::Partitions), words }
     }
 
-    /// A copy for a function that is not inlined. Lending it the original would keep that in memory.
     #[inline(always)]
-    pub fn copied(&self) -> Self {
-        Self { words: self.words.map(|word| word), ..*self }
+    pub fn row(&self) -> &'static Row {
+        Self::FIXED_ROW.unwrap_or(self.row)
+    }
+
+    /// A copy for a slow path, which is compiled once for all functions.
+    #[inline(always)]
+    pub fn erased(&self) -> Arguments {
+        Arguments { row: self.row(), has_large_counts: self.has_large_counts, words: self.words }
     }
 
     #[inline(always)]
     pub fn forward(&self, next: usize) -> i32 {
         // SAFETY: the program's own arguments, for the function that it meant to call. `MPI_Pcontrol`
         // may have more than its row says.
-        unsafe { call_with_words(next, &self.words[..self.row.arity.max(6)]) }
+        unsafe { call_with_words(next, &self.words[..self.row().arity.max(6)]) }
     }
 
     #[inline(always)]
     pub fn word(&self, role: Role) -> Option<usize> {
-        self.row.place(role).map(|at| self.words[at])
+        self.row().place(role).map(|at| self.words[at])
     }
 
     #[inline(always)]
     pub fn replace(&mut self, role: Role, word: usize) {
-        if let Some(at) = self.row.place(role) {
+        if let Some(at) = self.row().place(role) {
             self.words[at] = word;
         }
     }

@@ -47,7 +47,11 @@ fn peer(rank: Option<i32>, special: Option<(i32, Peer)>) -> Peer {
 
 /// The communicator, window or file that a call is made on, and whether the library can be asked about it.
 #[inline(always)]
-pub fn object(library: &Library, arguments: &Arguments, asking: Asking) -> Option<(usize, Asking)> {
+pub fn object<const F: u16>(
+    library: &Library,
+    arguments: &Arguments<F>,
+    asking: Asking,
+) -> Option<(usize, Asking)> {
     let other = arguments.handle(library, Role::Win).or(arguments.handle(library, Role::File));
     let comm = arguments.handle(library, Role::Comm).filter(|&comm| comm != library.handles.comm_null);
     comm.map(|comm| (comm, asking)).or(other.map(|other| (other, Asking::Forbidden)))
@@ -56,14 +60,14 @@ pub fn object(library: &Library, arguments: &Arguments, asking: Asking) -> Optio
 impl Intent {
     /// `blank` has the call's function and site.
     #[inline(always)]
-    pub fn of(
+    pub fn of<const F: u16>(
         library: &Library,
-        arguments: &Arguments,
+        arguments: &Arguments<F>,
         caches: &mut Caches,
         asking: Asking,
         blank: Shape,
     ) -> Self {
-        let (row, abi) = (arguments.row, &library.abi);
+        let (row, abi) = (arguments.row(), &library.abi);
         let object = object(library, arguments, asking);
         let comm = match object {
             Some((handle, asking)) => caches.comms.get(handle, asking),

@@ -16,16 +16,17 @@ use rankfold_mpi_api::{Kind, Role};
 pub use requests::Requests;
 
 use crate::arch::Caller;
+use crate::exports::ANY_FUNCTION;
 use crate::fault::shielded;
 use crate::library::{Library, Status, StatusSpace, out};
 use crate::objects::{self, Asking};
 use crate::recorder::{Recording, clock};
 
 #[derive(Clone, Copy)]
-pub struct Call {
+pub struct Call<const F: u16 = ANY_FUNCTION> {
     library: &'static Library,
     thread: Recording,
-    arguments: Arguments,
+    arguments: Arguments<F>,
     intent: Intent,
     /// Only the function and the site.
     blank: Shape,
@@ -33,11 +34,11 @@ pub struct Call {
     leave: Tick,
 }
 
-impl Call {
+impl<const F: u16> Call<F> {
     /// `None` if this call is not to be recorded.
     #[inline(always)]
-    pub fn begin(mut arguments: Arguments, caller: Caller, is_profiling_name: bool) -> Option<Self> {
-        let (library, row) = (Library::get()?, arguments.row);
+    pub fn begin(mut arguments: Arguments<F>, caller: Caller, is_profiling_name: bool) -> Option<Self> {
+        let (library, row) = (Library::get()?, arguments.row());
         let mut recording = Recording::current(matches!(row.kind, Kind::Init | Kind::SessionInit))?;
         let thread = recording.get();
         let site = thread.sites.find(caller, is_profiling_name)?;
@@ -46,7 +47,7 @@ impl Call {
 
         let mut intent = Intent::of(library, &arguments, &mut thread.caches, Asking::Forbidden, blank);
         if matches!(row.kind, Kind::Local | Kind::Together) {
-            thread.freed = shielded(|| objects::release(&arguments)).flatten();
+            thread.freed = shielded(|| objects::release(&arguments.erased())).flatten();
             intent.shape.comm = thread.freed.as_ref().map_or(intent.shape.comm, |(_, comm)| comm.id);
         }
         if row.has(Role::Requests) {
@@ -77,7 +78,7 @@ impl Call {
 
     #[inline(always)]
     pub fn end(mut self, code: i32) {
-        let (library, row) = (self.library, self.arguments.row);
+        let (library, row) = (self.library, self.arguments.row());
         let class = if code == SUCCESS { SUCCESS } else { library.error_class(code) };
         if row.has(Role::Requests) {
             return self.end_with_requests(class);
@@ -93,7 +94,7 @@ impl Call {
             return self.commit(self.without_effect());
         }
         if !self.intent.is_whole {
-            self.intent = complete_intent(library, self.arguments.copied(), self.thread, self.blank);
+            self.intent = complete_intent(library, self.arguments.erased(), self.thread, self.blank);
         }
         if self.found_nothing() {
             return self.commit_poll();
@@ -102,7 +103,7 @@ impl Call {
             let object = intent::object(library, &self.arguments, Asking::Forbidden);
             let parent = object
                 .and_then(|(handle, asking)| self.thread.get().caches.comms.get(handle, asking).cloned());
-            shielded(|| objects::register(library, &self.arguments, parent.as_ref()));
+            shielded(|| objects::register(library, &self.arguments.erased(), parent.as_ref()));
         }
 
         let Intent { mut shape, mut send, .. } = self.intent;
@@ -120,6 +121,11 @@ impl Call {
             self.thread.get().buffer.push_part(send);
         }
         self.commit(shape);
+    }
+
+    pub fn erased(self) -> Call {
+        let Self { library, thread, arguments, intent, blank, enter, leave } = self;
+        Call { library, thread, arguments: arguments.erased(), intent, blank, enter, leave }
     }
 
     /// Ends a call that initialises or finalises, as having lasted until now.

@@ -48,25 +48,25 @@ fn at_least<T: Clone + Default>(items: &mut Vec<T>, count: usize) -> Option<&mut
 }
 
 #[inline(always)]
-fn handle_now(library: &Library, arguments: &Arguments, index: usize) -> u64 {
+fn handle_now<const F: u16>(library: &Library, arguments: &Arguments<F>, index: usize) -> u64 {
     let handle = arguments.handle_at(library, Role::Requests, index);
     handle.filter(|&handle| handle != library.handles.request_null).map_or(NULL, |handle| handle as u64)
 }
 
 #[inline(always)]
-fn request_count(arguments: &Arguments) -> usize {
+fn request_count<const F: u16>(arguments: &Arguments<F>) -> usize {
     arguments.int(Role::RequestCount).unwrap_or(1).max(0) as usize
 }
 
 impl Requests {
     #[inline(always)]
-    pub fn remember(
+    pub fn remember<const F: u16>(
         &mut self,
         library: &Library,
-        arguments: &mut Arguments,
+        arguments: &mut Arguments<F>,
         buffer: &mut Buffer,
     ) -> Option<()> {
-        let row = arguments.row;
+        let row = arguments.row();
         let count = request_count(arguments);
         let handles = at_least(&mut self.handles, count)?;
         for (index, handle) in handles.iter_mut().enumerate() {
@@ -85,12 +85,12 @@ impl Requests {
     }
 }
 
-impl Call {
+impl<const F: u16> Call<F> {
     /// `class` is that of the call's error, if any.
     #[inline(always)]
     pub(super) fn end_with_requests(&mut self, class: i32) {
         let (library, arguments) = (self.library, self.arguments);
-        let (abi, row, count) = (&library.abi, arguments.row, request_count(&arguments));
+        let (abi, row, count) = (&library.abi, arguments.row(), request_count(&arguments));
         // Only these errors say which requests completed.
         let is_told = class == SUCCESS
             || (row.kind == Kind::Complete && (class == abi.err_truncate || class == abi.err_in_status));

@@ -26,14 +26,14 @@ pub const RECEIVED: Side = Side {
 };
 
 /// Each answer is `None` if it needs a datatype that is not known.
-pub struct Volume<'a> {
+pub struct Volume<'a, const F: u16> {
     pub library: &'a Library,
-    pub arguments: &'a Arguments,
+    pub arguments: &'a Arguments<F>,
     pub types: &'a mut TypeCache,
     pub asking: Asking,
 }
 
-impl Volume<'_> {
+impl<const F: u16> Volume<'_, F> {
     #[inline(always)]
     pub fn elements(&mut self, count: u64, datatype: Option<usize>) -> Option<u64> {
         if count == 0 { Some(0) } else { Some(count.wrapping_mul(self.types.size(datatype?, self.asking)?)) }

@@ -34,7 +34,7 @@ pub fn is_turning_point(kind: Kind) -> bool {
 
 #[cold]
 pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
-    let kind = arguments.row.kind;
+    let kind = arguments.row().kind;
     let Some(library) = Library::get().filter(|_| Stage::get() != Stage::Forked) else {
         return arguments.forward(next);
     };

@@ -122,7 +122,7 @@ pub fn register(library: &'static Library, arguments: &Arguments, parent: Option
     }
     let made = arguments.first_handle_behind(library, [Role::NewComm, Role::NewWin, Role::NewFile]);
     let made = made.filter(|&handle| handle != library.handles.comm_null).and_then(|handle| {
-        if arguments.row.kind == rankfold_mpi_api::Kind::Copy {
+        if arguments.row().kind == rankfold_mpi_api::Kind::Copy {
             return Some(comms::register_copy(handle, parent?));
         }
         let label = rankfold_launch::digest((arguments.int(Role::Tag), arguments.text(Role::Label)));
