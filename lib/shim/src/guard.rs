@@ -14,7 +14,8 @@ struct Inside {
     stack_pointer: usize,
     witness: usize,
     /// The call is `MPI_Finalize`, beneath which the program's callbacks are recorded.
-    admits_callbacks: bool,
+    /// A whole word, since copying the padding after a `bool` stalls the processor.
+    admits_callbacks: usize,
 }
 
 /// What each thread has from its birth. All zeros is a thread outside any call, and yet to record.
@@ -43,11 +44,11 @@ impl Local {
     }
 
     pub fn admits_callbacks(&self) -> bool {
-        self.inside.get().admits_callbacks
+        self.inside.get().admits_callbacks != 0
     }
 
-    pub fn admit_callbacks(&self, admits_callbacks: bool) {
-        self.inside.set(Inside { admits_callbacks, ..self.inside.get() });
+    pub fn admit_callbacks(&self) {
+        self.inside.set(Inside { admits_callbacks: 1, ..self.inside.get() });
     }
 
     /// Guards work of our own, which is to end before this thread next runs the program's code.
@@ -62,7 +63,7 @@ impl Local {
     pub unsafe fn enter(&'static self, stack_pointer: usize, is_nested: bool) -> Guard {
         // SAFETY: by the contract.
         let witness = unsafe { arch::witness(stack_pointer) };
-        let inside = Inside { stack_pointer, witness, admits_callbacks: false };
+        let inside = Inside { stack_pointer, witness, admits_callbacks: 0 };
         let outer = self.inside.replace(inside);
         Guard { local: self, outer: if is_nested { outer } else { Inside::default() } }
     }

@@ -42,7 +42,7 @@ pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
     let code = match kind {
         Kind::Finalize if INITIALISATIONS.load(Ordering::Relaxed) > 0 => {
             conclude::around_finalize(&mut call, is_last, || {
-                Local::get().admit_callbacks(true);
+                Local::get().admit_callbacks();
                 arguments.forward(next)
             })
         }
