@@ -6,7 +6,7 @@ use rankfold_format::ClockSync;
 use serde::{Deserialize, Serialize};
 
 /// Five times what two quartz oscillators differ by. A greater drift is a measuring error.
-const MOST_DRIFT: f64 = 1e-3;
+pub(super) const MOST_DRIFT: f64 = 1e-3;
 /// Added to all times when there are several clocks, so that no correction takes one below zero.
 const HEADROOM_NS: i64 = 1 << 50;
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::{Flight, Link};
 use super::graph::{Graph, OneWay};
-use super::host::Curve;
+use super::host::{Curve, MOST_DRIFT};
 
 const MOST_STEPS: usize = 256;
 /// Each round of balancing halves what is left of a drift, so this is enough for a day's.
@@ -64,20 +64,29 @@ impl Corrections {
         best.1
     }
 
-    /// How far each corrected clock can be from the reference, by the messages of each part of the job.
+    /// How far each corrected clock can be from the reference, between the first message and the last.
     pub fn errors(&self, links: &[Link]) -> Vec<Option<u64>> {
+        let times_ns = || self.all_corrected(links).map(|(_, flight)| flight.sent_ns);
+        let start_ns = times_ns().min().unwrap_or(0);
+        let length_ns = (times_ns().max().unwrap_or(0) - start_ns) as f64;
         let parts = (2 * self.steps()).max(4);
-        let part = |place: f64| ((place * parts as f64) as usize / self.steps()).min(parts - 1);
-        let errors: Vec<_> =
-            self.graphs(links, parts, |place| [part(place); 2]).iter().map(Graph::errors).collect();
+        let part = |ns: i64| (((ns - start_ns) as f64 / length_ns * parts as f64) as usize).min(parts - 1);
+        let errors: Vec<_> = self
+            .graphs(links, parts, |_, flight| [part(flight.sent_ns); 2])
+            .iter()
+            .map(Graph::errors)
+            .collect();
         let error = |host: usize| {
             let bounded = || (0..parts).filter_map(|part| Some((part, errors[part][host]?)));
             let (first, last) = (bounded().next()?.0, bounded().next_back()?.0);
-            // A line that is within bounds at two times strays further before the first and after the last.
-            let between = (last - first).checked_sub(1).filter(|&parts| parts > 0)?;
-            let outside = (first + 1).max(parts - last);
             let worst_ns = bounded().map(|(_, error_ns)| error_ns).max()?;
-            Some(worst_ns.saturating_mul(1 + (2 * outside).div_ceil(between) as u64))
+            // A line that is within bounds at two times strays further before the first and after the last.
+            let outside = (first + 1).max(parts - last);
+            let strayed_ns = match last - first {
+                0 | 1 => (MOST_DRIFT * length_ns) as u64,
+                apart => worst_ns.saturating_mul((2 * outside).div_ceil(apart - 1) as u64),
+            };
+            Some(worst_ns.saturating_add(strayed_ns))
         };
         (0..self.curves.len()).map(error).collect()
     }
@@ -100,27 +109,38 @@ impl Corrections {
         self.curves[0].knots.len() - 1
     }
 
-    /// When the message was sent, counted in steps, and how long it takes once corrected.
-    fn corrected(&self, link: &Link, flight: Flight) -> (f64, i64) {
+    /// Where on its sender's curve the message lies, and the message by the corrected clocks.
+    fn corrected(&self, link: &Link, flight: Flight) -> (f64, Flight) {
         let (sender, receiver) = (&self.curves[link.from], &self.curves[link.to]);
         let sent_ns = flight.sent_ns + self.offsets_ns[link.from];
         let received_ns = flight.sent_ns + flight.took_ns + self.offsets_ns[link.to];
-        (sender.place(sent_ns), received_ns + receiver.at(received_ns) - sent_ns - sender.at(sent_ns))
+        let (place, sent_ns) = (sender.place(sent_ns), sent_ns + sender.at(sent_ns));
+        (place, Flight { sent_ns, took_ns: received_ns + receiver.at(received_ns) - sent_ns })
+    }
+
+    fn all_corrected(&self, links: &[Link]) -> impl Iterator<Item = (f64, Flight)> {
+        links
+            .iter()
+            .flat_map(move |link| link.flights.iter().map(move |&flight| self.corrected(link, flight)))
     }
 
     /// By how much messages arrive before they are sent, in all.
     fn harm(&self, links: &[Link]) -> f64 {
-        let flights = links.iter().flat_map(|link| link.flights.iter().map(move |&flight| (link, flight)));
-        flights.map(|(link, flight)| (-self.corrected(link, flight).1).max(0) as f64).sum()
+        self.all_corrected(links).map(|(_, flight)| (-flight.took_ns).max(0) as f64).sum()
     }
 
-    /// `count` graphs, with each message in those that `numbers` gives for the time of its sending.
-    fn graphs(&self, links: &[Link], count: usize, numbers: impl Fn(f64) -> [usize; 2]) -> Vec<Graph> {
+    /// `count` graphs, with each message in those that `numbers` gives for it once corrected.
+    fn graphs(
+        &self,
+        links: &[Link],
+        count: usize,
+        numbers: impl Fn(f64, Flight) -> [usize; 2],
+    ) -> Vec<Graph> {
         let mut edges: Vec<Vec<(usize, usize, i64)>> = vec![Vec::new(); count];
         for link in links {
             for &flight in &link.flights {
-                let (place, took_ns) = self.corrected(link, flight);
-                for number in numbers(place) {
+                let (place, flight @ Flight { took_ns, .. }) = self.corrected(link, flight);
+                for number in numbers(place, flight) {
                     match edges[number].last_mut() {
                         Some(edge) if (edge.0, edge.1) == (link.from, link.to) => {
                             edge.2 = edge.2.min(took_ns)
@@ -134,14 +154,14 @@ impl Corrections {
     }
 
     fn whole_job(&self, links: &[Link]) -> Graph {
-        self.graphs(links, 1, |_| [0; 2]).remove(0)
+        self.graphs(links, 1, |_, _| [0; 2]).remove(0)
     }
 
     /// Moves each knot until the messages nearest to it are in order, except where a sync holds it.
     fn balance(&mut self, links: &[Link], one_way: OneWay, syncs: &[u8]) {
         let last = self.steps();
         for _ in 0..MOST_ROUNDS {
-            let graphs = self.graphs(links, last + 1, |place| [place.round() as usize; 2]);
+            let graphs = self.graphs(links, last + 1, |place, _| [place.round() as usize; 2]);
             let moves = graphs.iter().enumerate().map(|(knot, graph)| {
                 graph.balance(one_way, |host| {
                     (knot == 0 && syncs[host] > 0) || (knot == last && syncs[host] > 1)
@@ -155,7 +175,7 @@ impl Corrections {
 
     /// Moves each knot as the messages on both sides of it demand. If all can be, no violation is left.
     fn repaired(&self, links: &[Link]) -> Self {
-        let around = |place: f64| [place.floor() as usize, place.ceil() as usize];
+        let around = |place: f64, _| [place.floor() as usize, place.ceil() as usize];
         let graphs = self.graphs(links, self.steps() + 1, around);
         let repair = |graph: &Graph| graph.least_repair(MARGIN_NS).or_else(|| graph.least_repair(0));
         let mut repaired = self.clone();
