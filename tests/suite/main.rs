@@ -2,11 +2,15 @@
 
 mod abi;
 mod applications;
+mod clocks;
 mod damage;
+mod drivers;
+mod epilogs;
 mod exports;
 mod interface;
 mod kills;
 mod languages;
+mod large_jobs;
 mod launch;
 mod lifecycle;
 mod report;
