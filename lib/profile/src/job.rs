@@ -111,6 +111,9 @@ model! {
         /// For an unfinished rank, the last call that returned.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub last_call: Option<LastCall>,
+        /// Part of its record is lost or damaged, so it may have made later calls.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub lost_calls: bool,
     }
 
     #[derive(Copy, Eq)]

@@ -17,7 +17,7 @@ mod terminal;
 use std::path::Path;
 
 use rankfold_critical::CriticalPath;
-use rankfold_profile::text::shell_argument;
+
 use rankfold_profile::{Profile, RankState};
 
 pub use diff::Diff;
@@ -28,7 +28,7 @@ pub use table::Table;
 pub struct Report<'a> {
     pub profile: &'a Profile,
     critical: Option<&'a CriticalPath>,
-    /// As the user named it, for the commands that the report suggests.
+    /// As the user named it.
     run: &'a Path,
     /// Ranks that left a record.
     recorded_ranks: u64,
@@ -65,16 +65,11 @@ impl<'a> Report<'a> {
     }
 
     /// How to get from a finding to its roots, as a sentence.
-    fn toward_root_causes(&self) -> String {
+    fn toward_root_causes(&self) -> &'static str {
         match self.critical {
-            Some(_) => "The root causes below say where it starts.".to_owned(),
-            None => format!("To see where it starts, run {}", self.command("--critical-path")),
+            Some(_) => "The root causes below say where it starts.",
+            None => "To see where it starts, add --critical-path.",
         }
-    }
-
-    /// A command on this run, to paste into a shell.
-    fn command(&self, options: &str) -> String {
-        format!("rankfold-report {} {options}", shell_argument(self.run))
     }
 }
 

@@ -44,7 +44,7 @@ impl Report<'_> {
             if self.has_unfinished_ranks() { "after MPI_Init" } else { "from MPI_Init to MPI_Finalize" };
         (self.whole_ns() > 0).then(|| {
             format!(
-                "Of the {} {until}, {} is in MPI and {} is waiting there for other ranks.",
+                "Of the {} {until}, {} is in MPI; {} is waiting for other ranks.",
                 duration(self.profile.job.measured_ns),
                 percent(self.share(mpi_ns)),
                 percent(self.share(waited_ns)),
@@ -146,6 +146,9 @@ impl Report<'_> {
         let text = match () {
             () if !self.findings.is_empty() || !self.stalls.is_empty() || stall::fills_the_run(self) => {
                 return None;
+            }
+            () if job.calls == 0 && !self.profile.notes.is_empty() => {
+                "No MPI call could be read, so there is no time to explain. The notes say why.".to_owned()
             }
             () if job.calls == 0 => {
                 "No MPI call returned while this job was recorded, so there is no time to \

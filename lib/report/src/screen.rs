@@ -44,7 +44,7 @@ impl Report<'_> {
             out,
             FAINT,
             "More: ",
-            &self.command("--html report.html, --open, --critical-path or --help"),
+            "--critical-path, --html FILE, --open, --diff OTHER, --table NAME, --help",
         )
     }
 
@@ -105,9 +105,7 @@ fn write_findings(out: &mut dyn Write, style: Style, findings: &[Finding]) -> io
     for (number, finding) in (1..).zip(findings) {
         writeln!(out)?;
         paragraph(out, style, &format!("{number}. "), &finding.headline)?;
-        if !finding.evidence.is_empty() {
-            paragraph(out, PLAIN, "   ", &finding.evidence.join(" "))?;
-        }
+        finding.evidence.iter().try_for_each(|sentence| paragraph(out, PLAIN, "   - ", sentence))?;
         paragraph(out, PLAIN, "   Next: ", &finding.next_step)?;
     }
     Ok(())

@@ -10,6 +10,7 @@ use crate::table::{Table, Unit};
 
 const WIDTH: usize = 100;
 const GAP: &str = "  ";
+const GLUE: &str = "\u{a0}";
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
@@ -26,8 +27,23 @@ pub fn paragraph(out: &mut dyn Write, style: Style, lead: &str, text: &str) -> i
         .subsequent_indent(&indent)
         .word_separator(textwrap::WordSeparator::AsciiSpace)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let text = printable(text);
-    textwrap::wrap(&text, options).iter().try_for_each(|line| writeln!(out, "{style}{line}{style:#}"))
+    let text = glued(&printable(text));
+    let mut lines = textwrap::wrap(&text, options).into_iter().map(|line| line.replace(GLUE, " "));
+    lines.try_for_each(|line| writeln!(out, "{style}{line}{style:#}"))
+}
+
+/// Keeps a figure on one line with its unit, and a rank with its number.
+fn glued(text: &str) -> String {
+    let words: Vec<&str> = text.split(' ').collect();
+    let joint = |pair: &[&str]| {
+        let is_unit = matches!(pair[1].trim_end_matches(['.', ',']), "ns" | "µs" | "ms" | "s" | "B")
+            || pair[1].contains("iB");
+        let is_rank =
+            matches!(pair[0], "rank" | "ranks") && pair[1].starts_with(|first: char| first.is_ascii_digit());
+        if is_unit || is_rank { GLUE } else { " " }
+    };
+    let joints = words.windows(2).map(joint).chain([""]);
+    words.iter().zip(joints).flat_map(|(word, joint)| [word, joint]).collect()
 }
 
 impl Table {

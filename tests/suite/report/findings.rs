@@ -35,7 +35,7 @@ fn one_slow_rank() {
 #[test]
 fn a_late_sender() {
     let finding = only_finding(&chain(2), "imbalance", "0", 200 * MS);
-    assert_reads(finding.text("evidence"), &["Late sender in MPI_Recv", "rank 1 waits 400 ms"]);
+    assert_reads(finding.text("evidence"), &["MPI_Recv", "holds rank 1 for 400 ms (late sender)"]);
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_late_receiver() {
     let run =
         play(2, |rank| if rank == 0 { [Work(20), Ssend(1)] } else { [Work(60), Recv(0)] }.repeat(STEPS));
     let finding = only_finding(&run, "imbalance", "1", 200 * MS);
-    assert_reads(finding.text("evidence"), &["Late receiver in MPI_Ssend", "rank 0 waits 400 ms"]);
+    assert_reads(finding.text("evidence"), &["MPI_Ssend", "holds rank 0 for 400 ms (late receiver)"]);
     assert_reads(finding.text("next_step"), &["MPI_Irecv"]);
 }
 
@@ -57,7 +57,7 @@ fn a_chain_of_waits_is_blamed_on_its_first_rank() {
 #[test]
 fn a_serial_pipeline() {
     let finding = only_finding(&pipeline(), "serialisation", "0-2", 600 * MS);
-    assert_reads(finding.text("evidence"), &["Late sender in MPI_Recv"]);
+    assert_reads(finding.text("evidence"), &["holds ranks 1-3 for 1.20 s in all (late sender)"]);
 }
 
 #[test]
@@ -93,4 +93,10 @@ fn a_flood_of_tiny_messages() {
 #[test]
 fn a_run_of_microseconds_is_not_judged() {
     assert_reads(&play(2, |_| vec![Barrier]).report([]).succeeded().stdout, &["too short to judge"]);
+}
+
+#[test]
+fn the_short_waits_of_a_ping_pong_are_its_latency() {
+    let run = play(2, |rank| if rank == 0 { [Send(1), Recv(1)] } else { [Recv(0), Send(0)] }.repeat(10_000));
+    only_finding(&run, "tiny_messages", "0-1", 20_000 * LATENCY_NS);
 }

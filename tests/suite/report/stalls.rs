@@ -63,3 +63,12 @@ fn a_partial_record_is_never_called_healthy() {
     assert_reads(&screen, &["Part of the record is missing", "Note:"]);
     assert!(!screen.contains("healthy"), "{screen}");
 }
+
+#[test]
+fn a_rank_whose_record_is_cut_short_is_not_said_to_be_outside_mpi() {
+    let run = play(2, |rank| vec![Barrier, Recv(1 - rank)]);
+    std::fs::write(run.path.join("ranks/0.0.live"), "").unwrap();
+    let screen = run.report([]).exited(1).stdout;
+    assert_reads(&screen, &["rank 0 past the end of a record that was cut short"]);
+    assert!(!screen.contains("outside MPI"), "{screen}");
+}

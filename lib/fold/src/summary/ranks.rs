@@ -70,6 +70,7 @@ pub fn fill(
             caused_ns: 0,
             waited_for: largest(rank.waited_for.iter(), MOST_WAITED_FOR),
             open_calls: open_calls.collect(),
+            lost_calls: rank.has_gap || rank.file.stopped.is_some() || !rank.file.damage.is_empty(),
             last_call,
         };
         (described, total)

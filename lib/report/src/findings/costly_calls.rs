@@ -4,15 +4,19 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rankfold_profile::text::{bytes, count, counted, duration};
-use rankfold_profile::{CallSite, Profile};
+use rankfold_profile::{CallSite, Note, NoteKind, Profile, Traffic};
 
-use super::{Finding, LEAST_ORDINARY_SHARE, at, call_at, is_start_or_end, waited_ns};
+use super::ledger::Ledger;
+use super::{Finding, LEAST_ORDINARY_SHARE, LEAST_SHARE, at, call_at, is_start_or_end, waited_ns};
 use crate::{Report, percent, total};
 
 /// Below this, a transfer costs about what an empty one does.
 const SMALL_BYTES: u64 = 1024;
 /// A small transfer that takes longer than this is held up by something other than latency.
 const SLOWEST_LATENCY_NS: u64 = 200_000;
+
+/// In a flood of messages, a wait of up to this for each is the latency of the one before.
+const LATENCY_WAIT_NS: u64 = 5_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Work {
@@ -57,14 +61,14 @@ fn cost_ns(site: &CallSite) -> u64 {
     site.time_ns.total.saturating_sub(waited_ns(site))
 }
 
-pub fn find(report: &Report) -> Vec<Finding> {
+pub fn find(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
     let mut groups: BTreeMap<Work, Vec<&CallSite>> = BTreeMap::new();
     for site in report.profile.call_sites.iter().filter(|site| !is_start_or_end(&site.function)) {
         groups.entry(Work::of(&site.function)).or_default().push(site);
     }
     let finding = |(work, mut sites): (Work, Vec<&CallSite>)| {
         sites.sort_by_key(|site| Reverse(cost_ns(site)));
-        Group { work, sites }.finding(report)
+        Group { work, sites }.finding(report, ledger)
     };
     groups.into_iter().filter_map(finding).collect()
 }
@@ -74,9 +78,26 @@ impl Group<'_> {
         total(self.sites.iter().map(|site| figure(site)))
     }
 
-    fn finding(&self, report: &Report) -> Option<Finding> {
+    /// Whether most messages are tiny, and their number costs more than all the bytes do.
+    fn is_flood(&self, profile: &Profile) -> bool {
+        let tiny = tiny_messages(profile).count;
+        // A message costs about as much as moving this many more bytes would.
+        tiny.saturating_mul(4 * SMALL_BYTES) > self.sum(|site| site.bytes_sent)
+            && tiny > self.sum(|site| site.messages_sent) / 2
+    }
+
+    fn finding(&self, report: &Report, ledger: &mut Ledger) -> Option<Finding> {
+        let mut stake_ns = self.sum(cost_ns);
+        if self.work == Work::Messages
+            && self.is_flood(report.profile)
+            && report.share(stake_ns) >= LEAST_SHARE
+        {
+            let most_ns = tiny_messages(report.profile).count.saturating_mul(LATENCY_WAIT_NS);
+            stake_ns = stake_ns
+                .saturating_add(ledger.claim(most_ns, |account, _| f64::from(account.is_message())).total_ns);
+        }
         // Threads inside MPI side by side spend more time than their rank has.
-        let stake_ns = self.sum(cost_ns).min(total(report.profile.ranks.iter().map(|rank| rank.mpi_ns)));
+        let stake_ns = stake_ns.min(total(report.profile.ranks.iter().map(|rank| rank.mpi_ns)));
         if report.share(stake_ns) < LEAST_ORDINARY_SHARE {
             return None;
         }
@@ -122,23 +143,19 @@ impl Group<'_> {
                 percent(report.share(stake_ns)),
                 duration(report.per_rank(stake_ns))
             ),
-            evidence: evidence.collect(),
+            evidence: evidence.chain(doubt(report.profile)).collect(),
             next_step: next_step.to_owned(),
             ranks: if kind == "tiny_messages" { busiest_senders(report.profile) } else { Default::default() },
         })
     }
 
     fn messages<'a>(&'a self, profile: &Profile, stake_ns: u64, costliest: &'a CallSite) -> Reading<'a> {
-        let tiny = profile.messages.sizes.iter().filter(|class| class.max_bytes < SMALL_BYTES);
-        let (tiny_count, tiny_bytes) =
-            (total(tiny.clone().map(|class| class.count)), total(tiny.map(|class| class.bytes)));
+        let Traffic { count: tiny_count, bytes: tiny_bytes } = tiny_messages(profile);
         let (sent, sent_bytes) = (self.sum(|site| site.messages_sent), self.sum(|site| site.bytes_sent));
         let busiest = |figure: fn(&CallSite) -> u64| {
             self.sites.iter().copied().rev().max_by_key(|site| figure(site)).filter(|site| figure(site) > 0)
         };
-        // A message costs about as much as moving this many more bytes would.
-        let is_latency_bound =
-            tiny_count.saturating_mul(4 * SMALL_BYTES) > sent_bytes && tiny_count > sent / 2;
+        let is_latency_bound = self.is_flood(profile);
         let is_quick = stake_ns / sent.max(1) <= SLOWEST_LATENCY_NS;
         match (busiest(|site| site.messages_sent), busiest(|site| site.bytes_sent)) {
             (Some(site), _) if is_latency_bound && is_quick => (
@@ -202,6 +219,23 @@ fn collectives(site: &CallSite) -> Reading<'_> {
             "Move less, use a smaller communicator, or overlap a non-blocking collective with computing.",
         ),
     }
+}
+
+fn tiny_messages(profile: &Profile) -> Traffic {
+    let tiny = || profile.messages.sizes.iter().filter(|class| class.max_bytes < SMALL_BYTES);
+    Traffic { count: total(tiny().map(|class| class.count)), bytes: total(tiny().map(|class| class.bytes)) }
+}
+
+/// Waits are known only between calls that were both recorded.
+fn doubt(profile: &Profile) -> Option<String> {
+    let has_holes = |note: &Note| {
+        matches!(note.kind, NoteKind::Damaged | NoteKind::Missing | NoteKind::Lost | NoteKind::Paused)
+    };
+    profile
+        .notes
+        .iter()
+        .any(has_holes)
+        .then(|| "Some of this may be waiting for calls that are not in the record.".to_owned())
 }
 
 fn named(site: &CallSite) -> String {

@@ -1,7 +1,7 @@
 //! Ranks that compute longer than the rest: over the whole run, or in one phase of it.
 
 use rankfold_profile::text::duration;
-use rankfold_profile::{Profile, RankProfile, RankSet, RankState, Stretch, WaitKind};
+use rankfold_profile::{Profile, RankProfile, RankSet, Stretch, WaitKind};
 
 use super::chains::Chains;
 use super::ledger::{Account, Claim, Ledger};
@@ -19,7 +19,11 @@ struct Load {
 
 impl Load {
     fn of(profile: &Profile) -> Option<Self> {
-        let recorded = || profile.ranks.iter().filter(|rank| rank.state != RankState::Missing);
+        // A rank whose record is cut short would seem to have had little to do.
+        let is_whole = |rank: &&RankProfile| {
+            rank.useful_ns.saturating_add(rank.mpi_ns) >= profile.job.measured_ns / 4 * 3
+        };
+        let recorded = || profile.ranks.iter().filter(is_whole);
         let mean = |ranks: &[&RankProfile]| {
             total(ranks.iter().map(|rank| rank.useful_ns)).checked_div(ranks.len() as u64)
         };
@@ -57,8 +61,8 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
     let profile = report.profile;
     let load = Load::of(profile)?;
     let chains = Chains::new(profile, &load.slow);
-    // Waits for the slow ranks themselves are the better evidence, but a long chain loses as much.
-    let claim = ledger.claim(load.excess_ns, |_, cause| f64::from(u8::from(chains.reaches_slow(cause))));
+
+    let claim = ledger.claim(load.excess_ns, |_, cause| f64::from(chains.reaches_slow(cause)));
     let early_ns = idle_at_end_ns(report).min(load.excess_ns.saturating_sub(claim.total_ns));
     let stake_ns = claim.total_ns + early_ns;
     let stretch = load.stretch(profile);
@@ -73,7 +77,7 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
     let more = longer(slow, load.slow_mean_ns, load.others_mean_ns);
     let reason = match stretch {
         Some(stretch) if stretch.slow_ranks == *slow && stretch.time_ns.min > 0 => in_stretch(stretch),
-        Some(stretch) => format!("{more}, most of all {}", between(&stretch.after, &stretch.before)),
+        Some(stretch) => format!("{more}, mostly {}", between(&stretch.after, &stretch.before)),
         None => more,
     };
     let mut evidence = vec![format!(
@@ -127,7 +131,7 @@ pub fn in_phases(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
         // The wait shows at the call that ends the stretch, unless that call does not block.
         let blocks = ledger.accounts.iter().any(follows);
         let claim: Claim = ledger.claim(excess_ns(stretch), |account, cause| {
-            f64::from(u8::from(slow.contains(cause) && (!blocks || follows(account))))
+            f64::from(slow.contains(cause) && (!blocks || follows(account)))
         });
         let mut evidence = vec![format!(
             "There {} {} {}{}, the others {} on average.",

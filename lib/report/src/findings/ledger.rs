@@ -1,7 +1,7 @@
 //! The waiting that no finding has yet explained.
 
 use rankfold_profile::text::duration;
-use rankfold_profile::{CallSite, Profile, RankSet, SiteWait, WaitKind};
+use rankfold_profile::{CallSite, Profile, SiteWait, WaitKind};
 
 use super::call_at;
 use crate::total;
@@ -23,9 +23,17 @@ impl Account<'_> {
         matches!(self.wait.wait.kind, WaitKind::LateSender | WaitKind::LateReceiver)
     }
 
-    /// "late sender in MPI_Recv at halo.c:12"
-    pub fn name(&self) -> String {
-        format!("{} in {}", self.wait.wait.kind.label(), call_at(&self.site.function, &self.site.location))
+    /// "MPI_Recv at halo.c:12 holds rank 3 for 1.20 s (late sender)."
+    fn sentence(&self) -> String {
+        let SiteWait { wait, waiters } = self.wait;
+        format!(
+            "{} holds {} for {}{} ({}).",
+            call_at(&self.site.function, &self.site.location),
+            waiters.phrase(),
+            duration(wait.total_ns),
+            crate::agreeing(waiters, "", " in all"),
+            wait.kind.label()
+        )
     }
 }
 
@@ -83,9 +91,11 @@ impl<'a> Ledger<'a> {
 
     /// "at halo.c:12", with a word on how much of the claim lies elsewhere.
     pub fn place(&self, claim: &Claim) -> Option<String> {
-        let location = &self.largest(claim)?.site.location;
+        let CallSite { function, location, .. } = self.largest(claim)?.site;
         let here = claim.parts.iter().filter(|(index, _)| self.accounts[*index].site.location == *location);
-        let at = super::at(location);
+        let at = location
+            .line
+            .map_or_else(|| format!("in {}", call_at(function, location)), |_| super::at(location));
         Some(match crate::ratio(total(here.map(|(_, ns)| *ns)), claim.total_ns) {
             0.9.. => at,
             _ => format!("{at} and elsewhere"),
@@ -95,19 +105,7 @@ impl<'a> Ledger<'a> {
     /// A sentence on each of the claim's largest parts.
     pub fn evidence(&self, claim: &Claim) -> Vec<String> {
         let large = claim.parts.iter().take(2).filter(|(_, ns)| *ns >= claim.total_ns / 10);
-        let sentence = |&(index, _): &(usize, u64)| {
-            let account = &self.accounts[index];
-            let waiters: &RankSet = &account.wait.waiters;
-            format!(
-                "{}: {} {} {}{}.",
-                crate::capitalised(&account.name()),
-                waiters.phrase(),
-                crate::agreeing(waiters, "waits", "wait"),
-                duration(account.wait.wait.total_ns),
-                crate::agreeing(waiters, "", " in all"),
-            )
-        };
-        large.map(sentence).collect()
+        large.map(|&(index, _)| self.accounts[index].sentence()).collect()
     }
 }
 

@@ -10,10 +10,17 @@ use std::cmp::Reverse;
 
 use rankfold_profile::{CallSite, Location, RankSet, RankTime};
 
+use self::ledger::Ledger;
 use crate::{Report, total};
 
-/// Each returns what it can show, however small. `find` ranks and cuts.
-const DETECTORS: &[fn(&Report) -> Vec<Finding>] = &[waiting, costly_calls::find];
+/// Each returns what it can show, however small; `find` ranks and cuts. Those that explain waits take
+/// them from one ledger, in this order, so that none is explained twice.
+const DETECTORS: &[fn(&Report, &mut Ledger) -> Vec<Finding>] = &[
+    |report, ledger| imbalance::overall(report, ledger).into_iter().collect(),
+    imbalance::in_phases,
+    costly_calls::find,
+    |report, ledger| turns::find(report, ledger).into_iter().collect(),
+];
 
 pub(crate) const MOST_FINDINGS: usize = 5;
 /// Of the run. Less than this is seldom worth a change to the program.
@@ -44,19 +51,13 @@ pub(crate) fn find(report: &Report) -> Vec<Finding> {
     if report.profile.job.measured_ns < SHORTEST_JUDGED_NS {
         return Vec::new();
     }
-    let mut findings: Vec<Finding> = DETECTORS.iter().flat_map(|detect| detect(report)).collect();
+    let mut ledger = Ledger::new(report.profile);
+    let mut findings: Vec<Finding> =
+        DETECTORS.iter().flat_map(|detect| detect(report, &mut ledger)).collect();
     findings.retain(|found| found.stake_ns.is_none_or(|stake| report.share(stake) >= LEAST_SHARE));
     findings.sort_by_key(|found| Reverse(found.stake_ns));
     findings.truncate(MOST_FINDINGS);
     findings
-}
-
-/// These draw on one ledger, in order, so that no wait is explained twice.
-fn waiting(report: &Report) -> Vec<Finding> {
-    let mut ledger = ledger::Ledger::new(report.profile);
-    let overall = imbalance::overall(report, &mut ledger);
-    let phases = imbalance::in_phases(report, &mut ledger);
-    overall.into_iter().chain(phases).chain(turns::find(report, &ledger)).collect()
 }
 
 /// Whether a function's time lies outside the measured time.
@@ -94,6 +95,8 @@ pub(crate) fn between(after: &rankfold_profile::StretchEnd, before: &rankfold_pr
         format!("between one {} and the next", call_at(&after.function, from))
     } else if from.line.is_some() && to.line.is_some() && from != to {
         format!("between {} and {}", from.short(), to.short())
+    } else if from == to {
+        format!("between {} and {}", after.function, call_at(&before.function, to))
     } else {
         format!("between {} and {}", call_at(&after.function, from), call_at(&before.function, to))
     }

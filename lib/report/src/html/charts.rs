@@ -21,6 +21,11 @@ fn group_label(index: usize, size: usize, ranks: u32) -> String {
     }
 }
 
+/// "1.00 KiB" as "1 KiB".
+fn round(figure: &str) -> String {
+    figure.replace(".00 ", " ").replace(".0 ", " ")
+}
+
 /// Labels along an axis, each at a fraction of its length.
 fn axis(class: &str, ticks: impl IntoIterator<Item = (f64, String)>) -> Markup {
     html! { div class={ "axis " (class) } {
@@ -40,7 +45,7 @@ fn rank_ticks(groups: usize, size: usize) -> impl Iterator<Item = (f64, String)>
 fn time_ticks(end_ns: u64, most: u64) -> impl Iterator<Item = (f64, String)> {
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
     let step = steps.into_iter().find(|step| end_ns / step < most).unwrap_or(u64::MAX);
-    let label = |ns| if ns == 0 { "0".to_owned() } else { duration(ns) };
+    let label = |ns| if ns == 0 { "0".to_owned() } else { round(&duration(ns)) };
     (0..=end_ns / step).map(move |index| (ratio(index * step, end_ns), label(index * step)))
 }
 
@@ -51,11 +56,11 @@ fn plot(class: &str, titles: [&str; 2], [side, foot]: [Markup; 2], body: Markup)
 }
 
 fn heat_map(label: &str, data: &Value) -> Markup {
-    html! { canvas role="img" aria-label=(label) data-map=(data.to_string()) {} }
+    html! { canvas class=[data["kind"].as_str()] role="img" aria-label=(label) data-map=(data.to_string()) {} }
 }
 
-fn ramp(low: &str, high: &str) -> Markup {
-    html! { .legend { (low) span.ramp {} (high) } }
+fn ramp(kind: &str, low: &str, high: &str) -> Markup {
+    html! { .legend { (low) span class={ "ramp " (kind) } {} (high) } }
 }
 
 pub fn activity(report: &Report) -> Option<Markup> {
@@ -73,7 +78,7 @@ pub fn activity(report: &Report) -> Option<Markup> {
     let title = "Time in MPI, by rank and time";
     let axes = [axis("down", rank_ticks(rows, size)), axis("across", time_ticks(end_ns, TICKS as u64))];
     let body = html! {
-        (ramp("all computing", "all in MPI"))
+        (ramp("activity", "all computing", "all in MPI"))
         div style={ "--height:" ((rows * 28).clamp(84, 384)) "px" } {
             (plot("", ["rank", "time after MPI_Init"], axes, heat_map(title, &data)))
         }
@@ -155,7 +160,7 @@ fn matrix(report: &Report) -> Markup {
     });
     let axes = ["down", "across"].map(|class| axis(class, rank_ticks(labels.len(), size)));
     let body = html! {
-        (ramp("none", &bytes(largest)))
+        (ramp("traffic", "none", &bytes(largest)))
         (plot("square", ["sender", "receiver"], axes, heat_map("Traffic matrix", &data)))
     };
     let grouping = if size > 1 { format!(" A cell sums {size} by {size} ranks.") } else { String::new() };
@@ -177,13 +182,14 @@ fn sizes(report: &Report) -> Markup {
             span.caption { "size" } span.caption { "messages" } span.caption { "bytes" }
             @for class in classes {
                 span {
-                    (bytes(class.min_bytes))
-                    @if class.max_bytes > class.min_bytes { " – " (bytes(class.max_bytes.saturating_add(1))) }
+                    (round(&bytes(class.min_bytes)))
+                    @if class.max_bytes > class.min_bytes { " – " (round(&bytes(class.max_bytes.saturating_add(1)))) }
                 }
                 (column(class, |class| class.count, count))
                 (column(class, |class| class.bytes, bytes))
             }
         }
+        (super::table::grid(&crate::tables::messages::traffic(report), "traffic", 2))
     };
     section("Message sizes", "Each class runs from its lower bound to just under its upper one.", body)
 }

@@ -20,9 +20,9 @@ const KINDS = {
 const maps = new Map([...document.querySelectorAll('canvas')].map(canvas => [canvas, JSON.parse(canvas.dataset.map)]));
 
 function paint() {
-  const style = getComputedStyle(document.documentElement);
-  const stops = [0, 1, 2].map(stop => style.getPropertyValue(`--heat-${stop}`).match(/\w\w/g).map(hex => parseInt(hex, 16)));
   for (const [canvas, map] of maps) {
+    const stop = number => getComputedStyle(canvas).getPropertyValue(`--heat-${number}`);
+    const stops = [0, 1, 2].map(number => stop(number).match(/\w\w/g).map(hex => parseInt(hex, 16)));
     [canvas.width, canvas.height] = [map.columns.length, map.rows.length];
     const image = new ImageData(canvas.width, canvas.height);
     map.values.forEach((cells, row) => cells.forEach((_, column) => {

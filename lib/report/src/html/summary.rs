@@ -1,7 +1,7 @@
 //! The parts of the page that are sentences: heading, findings and efficiency.
 
 use maud::{Markup, html};
-use rankfold_profile::text::printable;
+use rankfold_profile::text::{duration, printable};
 
 use super::{section, table};
 use crate::findings::ACCEPTABLE_EFFICIENCY;
@@ -34,7 +34,7 @@ fn cards(report: &Report, findings: &[Finding]) -> Markup {
             @for finding in findings {
                 li.card.alarm[finding.stake_ns.is_none()] {
                     @if let Some(stake_ns) = finding.stake_ns {
-                        .stake { b { (percent(report.share(stake_ns))) } "of the run" }
+                        .stake { b { (duration(report.per_rank(stake_ns))) } "at stake" }
                     }
                     div {
                         h3 { (printable(&finding.headline)) }

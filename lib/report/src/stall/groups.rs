@@ -16,6 +16,7 @@ enum Doing {
     Inside,
     Polling,
     Outside,
+    Lost,
     Finished,
     Missing,
 }
@@ -70,6 +71,7 @@ fn grouped<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a RankProfile>) 
             _ if !rank.open_calls.is_empty() => {}
             (RankState::Finished, _) => add((Doing::Finished, "", None), None, None),
             (RankState::Missing, _) => add((Doing::Missing, "", None), None, None),
+            _ if rank.lost_calls => add((Doing::Lost, "", None), None, None),
             (_, Some(last)) => {
                 add((Doing::Outside, &last.function, Some(&last.location)), None, Some(last.since_ns))
             }
@@ -162,6 +164,7 @@ impl Group<'_> {
             Doing::Polling => format!("polling with {function} {envelope}").trim_end().to_owned(),
             Doing::Outside if function.is_empty() => "outside MPI".to_owned(),
             Doing::Outside => format!("outside MPI since {function}"),
+            Doing::Lost => "past the end of a record that was cut short".to_owned(),
             Doing::Finished => "in or past MPI_Finalize".to_owned(),
             Doing::Missing => "not recorded".to_owned(),
         }

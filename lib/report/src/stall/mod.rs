@@ -101,7 +101,9 @@ fn never_joined(profile: &Profile) -> Vec<Finding> {
 
 /// Ranks that others wait for by name, and that wait for nobody: they have left, or are outside MPI.
 fn holdouts(profile: &Profile, is_named: impl Fn(u32) -> bool) -> Vec<Finding> {
-    let is_outside = |rank: &RankProfile| rank.state == RankState::Unfinished && rank.open_calls.is_empty();
+    let is_outside = |rank: &RankProfile| {
+        rank.state == RankState::Unfinished && rank.open_calls.is_empty() && !rank.lost_calls
+    };
     let among = |wanted: &dyn Fn(&RankProfile) -> bool| {
         let candidates: BTreeSet<u32> = profile
             .ranks

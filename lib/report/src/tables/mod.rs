@@ -3,7 +3,7 @@
 mod calls;
 pub(crate) mod critical;
 mod job;
-mod messages;
+pub(crate) mod messages;
 
 use crate::{Report, Table, stall};
 
@@ -43,7 +43,7 @@ pub const ALL: &[Entry] = &[
     entry("communicators", (0, 100), calls::communicators, "Time and bytes by communicator"),
     entry("ranks", (0, 256), job::ranks, "Computing, MPI and waiting time of each rank"),
     entry("hosts", (0, 128), job::hosts, "The same by host"),
-    entry("traffic", (0, 2), messages::traffic, "Messages inside and between hosts"),
+    entry("traffic", (0, 0), messages::traffic, "Messages inside and between hosts"),
     entry("sizes", (0, 0), messages::sizes, "Messages by size"),
     entry("pairs", (0, 100), messages::pairs, "Messages by sender and receiver"),
     entry("where", (0, 0), stall::table, "Where each rank of an unfinished job is"),
