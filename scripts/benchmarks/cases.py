@@ -9,6 +9,9 @@ from launch import BINARIES, SCRATCH, Job, Result, empty, program, run
 
 ALL = ("bare", "floor", "rankfold", "peer")
 NO_FLOOR = ("bare", "rankfold", "peer")
+OWN = ("bare", "rankfold")
+#: Software events, which every machine has.
+COUNTED = "task-clock,page-faults"
 PAIR = ("rankfold", "peer")
 RUN = SCRATCH / "rankfold/run"
 
@@ -55,6 +58,16 @@ def per_call(
         return lambda tool: job.under(tool).number("ns_per_call=")
 
     return Case("ns a call", tools, prepare, limit=limit)
+
+
+def source_cost(*options: str) -> Case:
+    """A call with one of the optional sources on."""
+
+    def prepare(scale: float) -> Measure:
+        job = replace(callcost("self", 300_000 * scale), options=("--no-fold", *options))
+        return lambda tool: job.under(tool).number("ns_per_call=")
+
+    return Case("ns a call", OWN, prepare, "added")
 
 
 def printed(mode: str, iterations: int, label: str) -> Callable[[float], Measure]:
@@ -142,12 +155,17 @@ TARGETS = {
     "memory": Case("MiB", NO_FLOOR, printed("self", 200_000, "peak_mib="), "added", 8),
     "memory-long": Case("MiB", ("bare", "rankfold"), printed("self", 5_000_000, "peak_mib="), "added", 8),
     "hello": Case("ms", NO_FLOOR, hello, "added", 50),
-    "sample": Case("s", ("bare", "rankfold"), lammps_loop("--sample"), "slowdown", 0.02),
+    "sample": Case("s", OWN, lammps_loop("--sample"), "slowdown", 0.02),
     "merge-memory": Case("MiB", ("rankfold",), merge_memory, "added", 1024, once=True),
 }
 
 BREADTH = {
     "lammps": Case("s", NO_FLOOR, lammps_loop(), "slowdown"),
+    "counters": Case("s", OWN, lammps_loop("--counters", COUNTED), "slowdown"),
+    "system": Case("s", OWN, lammps_loop("--system"), "slowdown"),
+    "no-resources": Case("s", OWN, lammps_loop("--no-resources"), "slowdown"),
+    "sample-call": source_cost("--sample"),
+    "counters-call": source_cost("--counters", COUNTED),
     "pause": Case("µs", NO_FLOOR, printed("pauses", 200_000, "pause_us="), "added"),
     "longest-pause": Case("µs", NO_FLOOR, printed("pauses", 200_000, "longest_us="), "added"),
     "pingpong": per_call("pingpong", 500_000, ALL),

@@ -13,6 +13,8 @@ mod languages;
 mod large_jobs;
 mod launch;
 mod lifecycle;
+mod meters;
 mod report;
+mod samples;
 mod untraced;
 mod worlds;

@@ -1,5 +1,6 @@
 //! `rankfold-run`: sets the environment that loads the shim, and executes the program.
 
+mod counters;
 mod program;
 mod unpack;
 
@@ -22,6 +23,7 @@ const AFTER_HELP: &str = "\
 Examples:
   mpirun -n 512 rankfold-run ./app input.dat
   srun rankfold-run -o melt lmp -in in.melt
+  mpirun -n 64 rankfold-run --sample --counters cycles,instructions ./app
   mpirun -n 4 rankfold-run python3 solver.py
 
 The exit status is the program's own; or 127 if it is not found, 126 if it cannot be run, and 2 for a bad \
@@ -34,8 +36,12 @@ pub struct Arguments {
     #[command(flatten)]
     options: Options,
 
+    /// List the events that --counters can count on this machine
+    #[arg(long)]
+    list_counters: bool,
+
     /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(value_name = "PROGRAM", required_unless_present = "list_counters", trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
@@ -44,7 +50,10 @@ fn say(text: &str) {
 }
 
 /// Returns only if the program cannot be started, with the exit status for that.
-pub fn run(Arguments { options, command }: Arguments, shim: &Shim) -> i32 {
+pub fn run(Arguments { options, list_counters, command }: Arguments, shim: &Shim) -> i32 {
+    if list_counters {
+        return counters::list();
+    }
     let name = command[0].to_string_lossy();
     if let Err(error) = prepare(options, &command[0], shim)
         && is_first_process()

@@ -57,6 +57,8 @@ pub struct Fold {
     pub timeline: timeline::Timeline,
     /// The function and place of each of this worker's [`SiteId`]s.
     pub sites: Vec<(Function, Location)>,
+    /// What this worker's samples name.
+    pub stacks: timeline::Stacks,
     /// From the first call's entry to the last sign of life.
     pub wall: Range<u64>,
     /// From the earliest end of `MPI_Init` to the latest start of `MPI_Finalize`.

@@ -114,6 +114,10 @@ pub trait Observer {
     /// `call` completed such a collective for a member that takes.
     fn departure(&mut self, collective: CollectiveId, call: &Span) {}
 
+    /// A sample that stands for `weight_ns` of CPU time. Samples come after all calls, rank by rank, and
+    /// number their threads in their own way. [`crate::Fold::stacks`] names the stack.
+    fn sample(&mut self, place: Place, weight_ns: u64, stack: crate::timeline::StackId) {}
+
     /// A wait that the profile counts: the largest of its call's dependencies.
     fn wait(&mut self, wait: &Wait) {}
 }

@@ -261,6 +261,11 @@ impl<'a, 'o> Pass<'a, 'o> {
         self.fit_budget(team, total)
     }
 
+    /// A time of the host of the rank at `index`, on the job's clock.
+    pub fn common_ns(&self, index: usize, host_ns: u64) -> u64 {
+        self.readers[index].common(host_ns)
+    }
+
     /// Each rank's last sign of life.
     pub fn alive_ns(&self, index: usize) -> u64 {
         self.readers[index].common(self.ranks[index].file.alive_ns)

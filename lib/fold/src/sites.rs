@@ -52,17 +52,23 @@ pub struct SiteTable {
     pub sites: Interner<SiteKey>,
 }
 
+/// The module that holds `address`, and the offset there.
+pub fn place_of(address: u64, modules: &[Module]) -> Option<(ModuleKey, u64)> {
+    let mut holders = modules.iter().filter(|module| (module.start..module.end).contains(&address));
+    // Where one module took another's place, a line from either might be wrong.
+    let Module { path, build_id, modified_ns, bias, .. } =
+        holders.next().filter(|first| holders.all(|other| other == *first))?;
+    // Copies of one file on several hosts differ in their times.
+    let modified_ns = if build_id.is_empty() { *modified_ns } else { 0 };
+    Some((
+        ModuleKey { path: path.clone(), build_id: build_id.clone(), modified_ns },
+        address.wrapping_sub(*bias),
+    ))
+}
+
 impl SiteTable {
     fn number(&mut self, shape: &Shape, modules: &[Module]) -> SiteId {
-        let mut holders = modules.iter().filter(|module| (module.start..module.end).contains(&shape.site));
-        // Where one module took another's place, a line from either might be wrong.
-        let module = holders.next().filter(|first| holders.all(|other| other == *first));
-        let code = module.map(|Module { path, build_id, modified_ns, bias, .. }| {
-            // Copies of one file on several hosts differ in their times.
-            let modified_ns = if build_id.is_empty() { *modified_ns } else { 0 };
-            let key = ModuleKey { path: path.clone(), build_id: build_id.clone(), modified_ns };
-            (self.modules.number(key), shape.site.wrapping_sub(*bias))
-        });
+        let code = place_of(shape.site, modules).map(|(key, offset)| (self.modules.number(key), offset));
         SiteId(self.sites.number(SiteKey { function: Function(shape.function), code }))
     }
 

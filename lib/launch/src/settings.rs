@@ -23,6 +23,40 @@ pub struct Options {
     /// directory on each host can then compare clocks and fold. A broken promise hangs the job
     #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_ALL_TRACED", value_parser = switch))]
     pub all_traced: bool,
+
+    /// Sample every thread's call stack, to see which functions and lines take the time
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_SAMPLE", value_parser = switch))]
+    pub sample: bool,
+
+    /// Sample this many times in a second of each thread's CPU time [default: 200]
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_SAMPLE_RATE", value_name = "HZ", value_parser = rate))]
+    pub sample_rate: Option<u32>,
+
+    /// Count these events in computation, in MPI and in regions, such as cycles,instructions
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_COUNTERS", value_name = "EVENTS"))]
+    pub counters: Vec<String>,
+
+    /// Also record each host's network, InfiniBand, temperature and energy counters
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_SYSTEM", value_parser = switch))]
+    pub system: bool,
+
+    /// Do not record memory, CPU use, context switches and CPU binding
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_NO_RESOURCES", value_parser = switch))]
+    pub no_resources: bool,
+}
+
+impl Options {
+    /// `None` if the program is not to be sampled.
+    pub fn sample_rate(&self) -> Option<u32> {
+        self.sample_rate.or(self.sample.then_some(200))
+    }
+}
+
+/// No kernel looks at its CPU timers more than 1000 times a second.
+#[cfg(feature = "clap")]
+fn rate(value: &str) -> Result<u32, &'static str> {
+    let rate = value.trim().to_lowercase().trim_end_matches("hz").trim_end().parse().ok();
+    rate.filter(|rate| (1..=1000).contains(rate)).ok_or("write a whole number from 1 to 1000")
 }
 
 /// Reads a switch that was set through its variable.

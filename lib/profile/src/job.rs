@@ -50,6 +50,8 @@ model! {
         Clock,
         /// Source lines could not be had, as for a rebuilt program.
         Symbols,
+        /// Samples, counters or meters that were asked for are missing, partial or estimated.
+        Measurement,
         /// A list was cut to keep this file small. Totals stay exact.
         Cut,
     }

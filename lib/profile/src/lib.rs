@@ -16,14 +16,18 @@ macro_rules! model {
 mod calls;
 mod job;
 mod messages;
+mod meters;
 mod rank_set;
+mod samples;
 pub mod text;
 mod waits;
 
 pub use calls::*;
 pub use job::*;
 pub use messages::*;
+pub use meters::*;
 pub use rank_set::RankSet;
+pub use samples::*;
 pub use waits::*;
 
 /// The version of `profile.json` that this release writes, and the newest that it reads.
@@ -53,6 +57,16 @@ model! {
         /// Collectives that some rank was still inside when the recording ended.
         pub stalled_collectives: Vec<StalledCollective>,
         pub activity: Activity,
+        /// With --sample, the functions that were on a stack. Largest own time first.
+        pub samples: Vec<SampledFunction>,
+        /// Null without --sample.
+        pub sampling: Option<Sampling>,
+        /// With --counters: the whole run first, then regions, largest CPU time first.
+        pub counters: Vec<CountedScope>,
+        /// With --system.
+        pub system: Vec<HostMeter>,
+        /// One entry for each rank that recorded them, in order.
+        pub resources: Vec<RankResources>,
         /// One entry for each rank, in order.
         pub ranks: Vec<RankProfile>,
     }

@@ -14,6 +14,8 @@ pub const ANY_FUNCTION: u16 = u16::MAX;
 
 pub struct Export {
     /// The definition that ours hides; zero until the library is found, or if it has none.
+    pub linked: AtomicUsize,
+    /// The same, for the quick way. It stays zero if counters are to be read around each call.
     pub next: AtomicUsize,
     pub function: u16,
     pub is_profiling: bool,
@@ -34,9 +36,15 @@ impl Export {
 }
 
 pub static EXPORTS: [Export; ROWS.len() * FORMS] = {
-    let mut exports =
-        [const { Export { next: AtomicUsize::new(0), function: 0, is_profiling: false, is_large: false } };
-            ROWS.len() * FORMS];
+    let mut exports = [const {
+        Export {
+            linked: AtomicUsize::new(0),
+            next: AtomicUsize::new(0),
+            function: 0,
+            is_profiling: false,
+            is_large: false,
+        }
+    }; ROWS.len() * FORMS];
     let mut at = 0;
     while at < ROWS.len() * FORMS {
         exports[at].function = (at / FORMS) as u16;

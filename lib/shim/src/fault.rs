@@ -44,7 +44,7 @@ unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
 }
 
-fn signal_set(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
+pub fn signal_set(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     // SAFETY: all zeros is the empty set.
     unsafe {
         let mut set = zeroed();

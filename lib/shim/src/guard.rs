@@ -43,6 +43,10 @@ impl Local {
         stack_pointer < outer.stack_pointer && (outer.stack_pointer == OWN_WORK || is_intact())
     }
 
+    pub fn is_in_own_work(&self) -> bool {
+        self.inside.get().stack_pointer == OWN_WORK
+    }
+
     pub fn admits_callbacks(&self) -> bool {
         self.inside.get().admits_callbacks != 0
     }

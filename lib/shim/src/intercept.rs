@@ -32,7 +32,7 @@ pub unsafe fn enter<const FUNCTION: u16>(export: *const Export, registers: &[usi
     record(export, next, arguments, caller)
 }
 
-/// The first call of all, one that the library lacks, or one beneath another.
+/// The first call of all, one that the library lacks, one beneath another, or any under `--counters`.
 #[cold]
 #[inline(never)]
 fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
@@ -52,7 +52,8 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
     }
     // SAFETY: this is that call.
     let _guard = unsafe { local.enter(caller.stack_pointer, is_nested) };
-    record(export, next, arguments, caller)
+    let call = || record(export, next, arguments, caller);
+    if is_nested { call() } else { crate::sources::counters::around_call(call) }
 }
 
 #[inline(always)]

@@ -18,6 +18,7 @@ mod modules;
 mod objects;
 mod recorder;
 mod site;
+mod sources;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -21,6 +21,8 @@ pub struct Loaded {
     pub name: CString,
     pub bias: usize,
     pub headers: Vec<Elf64_Phdr>,
+    /// How many modules the process had loaded and unloaded when this was seen.
+    pub loader_changes: u64,
 }
 
 /// Shows `visit` each module, none of which can be unloaded meanwhile, until it answers.
@@ -38,6 +40,7 @@ pub fn find_map<T, F: FnMut(Loaded) -> Option<T>>(visit: F) -> Option<T> {
                 name: CStr::from_ptr(info.dlpi_name).into(),
                 bias: info.dlpi_addr as usize,
                 headers,
+                loader_changes: info.dlpi_adds + info.dlpi_subs,
             };
             // A panic cannot pass through the loader.
             *answer = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| visit(loaded))).ok().flatten();
@@ -104,21 +107,28 @@ impl Loaded {
         })
     }
 
-    /// The module as an unwinder needs it. `None` if it has no unwind tables.
-    pub fn unwind_tables(&self) -> Option<framehop::Module<&'static [u8]>> {
+    /// `.eh_frame_hdr`, and `.eh_frame` up to the end of its segment. `None` if it has none.
+    pub fn unwind_sections(&self) -> Option<[&'static [u8]; 2]> {
         /// How every linker stores the index's pointer to the tables: 32 bits, from the pointer itself.
         const RELATIVE_I32: u8 = 0x1b;
         let index_at = self.addresses(self.headers_of(PT_GNU_EH_FRAME).next()?);
         let index = self.bytes_from(index_at.start)?.get(..index_at.len())?;
         let &[_, RELATIVE_I32, _, _, a, b, c, d, ..] = index else { return None };
         let tables_at = (index_at.start + 4).wrapping_add_signed(i32::from_ne_bytes([a, b, c, d]) as isize);
-        let tables = self.bytes_from(tables_at)?;
-        let in_file =
-            |at: usize, bytes: &[u8]| (at - self.bias) as u64..(at - self.bias + bytes.len()) as u64;
+        Some([index, self.bytes_from(tables_at)?])
+    }
+
+    /// The module as framehop needs it.
+    pub fn unwind_tables(&self) -> Option<framehop::Module<&'static [u8]>> {
+        let [index, tables] = self.unwind_sections()?;
+        let in_file = |bytes: &[u8]| {
+            let start = (bytes.as_ptr() as usize - self.bias) as u64;
+            start..start + bytes.len() as u64
+        };
         let sections = framehop::ExplicitModuleSectionInfo {
-            eh_frame_hdr_svma: Some(in_file(index_at.start, index)),
+            eh_frame_hdr_svma: Some(in_file(index)),
             eh_frame_hdr: Some(index),
-            eh_frame_svma: Some(in_file(tables_at, tables)),
+            eh_frame_svma: Some(in_file(tables)),
             eh_frame: Some(tables),
             ..Default::default()
         };
@@ -148,23 +158,30 @@ impl Loaded {
 
     /// Puts this module in the rank file, unless it is there.
     pub fn define(&self) {
-        let mut defined = locked(&DEFINED);
-        let range = self.range();
-        if defined.iter().any(|(known, name)| *known == range && *name == self.name) {
-            return;
-        }
-        defined.push((range.clone(), self.name.clone()));
-        let path = self.path();
+        define(self.name.clone(), self.range(), || self.describe());
+    }
+
+    pub fn describe(&self) -> Module {
+        let (range, path) = (self.range(), self.path());
         let modified = std::fs::metadata(&path).and_then(|file| file.modified());
         let since_1970 = modified.ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-        recorder::define(&Definition::Module(Module {
+        Module {
             start: range.start as u64,
             end: range.end as u64,
             bias: self.bias as u64,
             path: path.to_string_lossy().into_owned(),
             build_id: self.build_id().unwrap_or_default(),
             modified_ns: since_1970.map_or(0, |time| time.as_nanos() as u64),
-        }));
+        }
+    }
+}
+
+/// As [`Loaded::define`], also for a module that may have been unloaded since it was described.
+pub fn define(name: CString, range: Range<usize>, describe: impl FnOnce() -> Module) {
+    let (mut defined, key) = (locked(&DEFINED), (range, name));
+    if !defined.contains(&key) {
+        defined.push(key);
+        recorder::define(&Definition::Module(describe()));
     }
 }
 

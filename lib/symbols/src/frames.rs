@@ -24,19 +24,24 @@ pub fn fill(
         let mut frames = loader.find_frames(call)?;
         while let Some(frame) = frames.next()? {
             let language = frame.function.as_ref().and_then(|function| function.language);
-            let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
-            let place = frame.location.as_ref();
-            *found = Location {
-                caller: name.map(|name| demangle::function(&name, language)).unwrap_or_default(),
-                file: place.and_then(|place| place.file).map(str::to_owned),
-                line: place.and_then(|place| place.line),
-            };
+            *found = location(&frame)?;
             if !is_binding(found, language) {
                 break;
             }
         }
     }
     Ok(())
+}
+
+pub fn location<R: gimli::Reader>(frame: &addr2line::Frame<'_, R>) -> gimli::Result<Location> {
+    let language = frame.function.as_ref().and_then(|function| function.language);
+    let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
+    let place = frame.location.as_ref();
+    Ok(Location {
+        caller: name.map(|name| demangle::function(&name, language)).unwrap_or_default(),
+        file: place.and_then(|place| place.file).map(str::to_owned),
+        line: place.and_then(|place| place.line),
+    })
 }
 
 fn is_binding(frame: &Location, language: Option<gimli::DwLang>) -> bool {

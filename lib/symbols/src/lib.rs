@@ -7,6 +7,7 @@ mod debug_file;
 mod demangle;
 mod elf;
 mod frames;
+mod inlined;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use rankfold_profile::Location;
 
 use crate::debug_file::DEBUG_ROOT;
 use crate::elf::Elf;
+pub use crate::inlined::locate_inlined;
 
 /// An executable or shared library, as it was when the program ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -47,7 +47,7 @@ impl Layout {
         }
     }
 
-    fn next_number(&mut self) -> u32 {
+    pub fn next_number(&mut self) -> u32 {
         self.next += self.workers;
         self.next - self.workers
     }
@@ -73,9 +73,13 @@ impl Layout {
         let track = TrackDescriptor {
             name: Some(counter.name.to_owned()),
             parent_uuid: Some(parent.into()),
-            counter: Some(CounterDescriptor { unit: Some(unit as i32) }),
+            counter: Some(CounterDescriptor { unit: Some(unit as i32), y_axis_share_key: None }),
             ..TrackDescriptor::default()
         };
+        describe(self.next_number(), track, blocks)
+    }
+
+    pub fn track(&mut self, track: TrackDescriptor, blocks: &mut Blocks) -> u32 {
         describe(self.next_number(), track, blocks)
     }
 
@@ -85,11 +89,19 @@ impl Layout {
     }
 
     pub fn thread(&mut self, rank: u32, thread: u32, blocks: &mut Blocks) -> u32 {
+        let name = if thread == 0 { format!("Rank {rank}") } else { format!("Rank {rank} thread {thread}") };
+        self.named_thread(rank, thread, name, blocks).0
+    }
+
+    /// The track's number, and its thread id.
+    pub fn named_thread(&mut self, rank: u32, thread: u32, name: String, blocks: &mut Blocks) -> (u32, u32) {
         let number = self.next_number();
         let tid = self.tid(rank, thread).unwrap_or(2 * self.first_tid + number);
-        let name = if thread == 0 { format!("Rank {rank}") } else { format!("Rank {rank} thread {thread}") };
         let thread =
             ThreadDescriptor { pid: Some(PID as i32), tid: Some(tid as i32), thread_name: Some(name) };
-        describe(number, TrackDescriptor { thread: Some(thread), ..TrackDescriptor::default() }, blocks)
+        (
+            describe(number, TrackDescriptor { thread: Some(thread), ..TrackDescriptor::default() }, blocks),
+            tid,
+        )
     }
 }

@@ -3,6 +3,7 @@
 mod blocks;
 mod heading;
 mod layout;
+mod measured;
 mod sequence;
 mod slices;
 
@@ -28,7 +29,7 @@ pub fn write_trace(
     mut write: impl FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut timeline = std::mem::take(&mut fold.timeline);
-    let own_threads = timeline.ranks.iter().map(|rank| rank.threads.len() as u32).max().unwrap_or(0);
+    let own_threads = timeline.ranks.iter().map(measured::thread_ids).max().unwrap_or(0);
     let threads = team.all_reduce(own_threads, |most, own| *most = own.max(*most))?;
     let mut layout = Layout::new(ranks, threads, team.worker(), team.workers());
     let mut blocks = Blocks::default();
@@ -39,6 +40,7 @@ pub fn write_trace(
         let track = layout.counter(counter, PID, &mut blocks);
         Sequence::open(track, fold.wall.start, &mut blocks).counter(counter);
     }
+    measured::write_plots(&timeline.plots, fold.wall.start, &mut layout, &mut blocks);
     let mut shown = std::mem::take(&mut timeline.ranks).into_iter();
     let mut is_anyone_busy = true;
     while is_anyone_busy {
@@ -50,6 +52,7 @@ pub fn write_trace(
                 let mut sequence = Sequence::open(id, fold.wall.start, &mut blocks);
                 slices::write_track(&mut sequence, track, &fold.sites, &timeline.communicators);
             }
+            measured::write_samples(&rank, &fold.stacks, fold.wall.start, &mut layout, &mut blocks);
         }
         let mut outgoing = team.empty_parts();
         outgoing[0] = blocks.take();

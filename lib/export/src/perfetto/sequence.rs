@@ -127,6 +127,14 @@ impl<'a> Sequence<'a> {
         prost::Message::clear(self.event());
     }
 
+    /// As [`Self::emit`], for a packet that holds no track event.
+    pub fn emit_packet(&mut self, packet: TracePacket, at_ns: u64) {
+        let TracePacket { trusted_packet_sequence_id, .. } = self.packet;
+        let timestamp = Some(at_ns.saturating_sub(self.now_ns));
+        self.now_ns = self.now_ns.max(at_ns);
+        self.blocks.add(&TracePacket { timestamp, trusted_packet_sequence_id, ..packet });
+    }
+
     pub fn counter(&mut self, counter: &Counter) {
         let starts = (0..).map(|at| counter.start_ns + at * counter.step_ns);
         let mut last = None;

@@ -2,11 +2,14 @@
 
 mod atlas;
 mod calls;
+mod counts;
 mod gauge;
 mod job;
 mod messages;
+mod meters;
 mod notes;
 mod ranks;
+mod samples;
 mod stalls;
 
 use rankfold_mpi_api::Function;
@@ -17,7 +20,7 @@ use crate::bins::{TimeBins, add_areas};
 use crate::clock::Clocks;
 use crate::pass::Pass;
 use crate::rank::Rank;
-use crate::timeline::{Counter, RankTracks, Timeline};
+use crate::timeline::{Counter, Plot, RankTracks, ShownSample, Timeline};
 use crate::{Error, Fold, Team};
 
 pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -> Result<Fold, Error> {
@@ -41,14 +44,21 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -
     messages::fill(team, &pass, &mut profile)?;
     job::fill(team, &pass, &measured, &mut profile)?;
     clocks.describe(&mut profile);
+    let (stacks, samples) = samples::fill(team, &mut pass, &mut profile)?;
+    let plots = meters::fill(team, &mut pass, &mut profile)?;
     notes::fill(team, &pass, &atlas, &mut profile)?;
 
     let sites = atlas.keys.iter().map(|&key| (Function(key.1), atlas.end(key).location)).collect();
     let (wall, profile) = (pass.wall.clone(), (team.worker() == 0).then_some(profile));
-    Ok(Fold { profile, timeline: timeline(team, pass)?, sites, wall, measured })
+    Ok(Fold { profile, timeline: timeline(team, pass, samples, plots)?, sites, stacks, wall, measured })
 }
 
-fn timeline(team: &mut Team<'_>, pass: Pass<'_, '_>) -> Result<Timeline, Error> {
+fn timeline(
+    team: &mut Team<'_>,
+    pass: Pass<'_, '_>,
+    mut samples: Vec<Vec<ShownSample>>,
+    plots: Vec<Plot>,
+) -> Result<Timeline, Error> {
     let canvas = pass.cx.canvas;
     let mut counter = |name, is_bytes, bins: &TimeBins, unit: u64| -> Result<_, Error> {
         let (start_ns, end_ns, step_ns) = (bins.start_ns(), canvas.window.end, bins.width_ns());
@@ -65,17 +75,20 @@ fn timeline(team: &mut Team<'_>, pass: Pass<'_, '_>) -> Result<Timeline, Error> 
         counter("Ranks in MPI", false, &canvas.ranks_in_mpi, Rank::WHOLE)?,
         counter("Bytes in flight", true, &canvas.bytes_in_flight, 1)?,
     ];
-    let tracks = |rank: Rank<'_>| RankTracks {
+    samples.resize(pass.ranks.len(), Vec::new());
+    let tracks = |(rank, samples): (Rank<'_>, _)| RankTracks {
+        samples,
         rank: rank.number,
 
         threads: rank.lanes.into_iter().map(|lane| lane.track).collect(),
     };
     Ok(Timeline {
-        ranks: pass.ranks.into_iter().filter(|rank| rank.is_shown).map(tracks).collect(),
+        ranks: pass.ranks.into_iter().zip(samples).filter(|(rank, _)| rank.is_shown).map(tracks).collect(),
         communicators: pass.cx.groups.labels.values,
         grain_ns: canvas.grain_ns,
         window: canvas.window.clone(),
         counters: counters.into_iter().flatten().collect(),
+        plots,
         shown: canvas.shown,
     })
 }

@@ -45,7 +45,7 @@ pub struct Canvas {
     pub shown: Option<RankSet>,
     shown_count: u64,
     pub window: Range<u64>,
-    max_slices: u64,
+    pub max_slices: u64,
     pub grain_ns: u64,
     /// Past this grain nothing more can merge.
     coarsest_grain_ns: u64,

@@ -1,9 +1,11 @@
 //! The timeline: what each thread's track shows, within a budget of slices for the whole job.
 
 mod canvas;
+mod measured;
 mod track;
 
 pub(crate) use canvas::{Canvas, Cost};
+pub use measured::{FunctionName, Plot, ShownSample, StackId, Stacks};
 use rankfold_profile::RankSet;
 pub use track::{ArrowEnd, ArrowPart, Content, FunctionShare, Slice, Track, WaitMark};
 
@@ -19,6 +21,7 @@ pub struct Timeline {
     pub window: std::ops::Range<u64>,
     /// Worker 0 has them for the whole job.
     pub counters: Vec<Counter>,
+    pub plots: Vec<Plot>,
     /// The ranks shown, over all workers, if not all.
     pub shown: Option<RankSet>,
 }
@@ -39,6 +42,8 @@ pub struct RankTracks {
     pub rank: u32,
     /// By thread number.
     pub threads: Vec<Track>,
+    /// By thread, then by time.
+    pub samples: Vec<ShownSample>,
 }
 
 /// A quantity's mean over each of a row of equal stretches of time.

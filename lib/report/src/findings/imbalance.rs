@@ -5,7 +5,7 @@ use rankfold_profile::{Profile, RankProfile, RankSet, Stretch, WaitKind};
 
 use super::chains::Chains;
 use super::ledger::{Account, Claim, Ledger};
-use super::{Finding, LEAST_SHARE, between, is_start_or_end};
+use super::{Finding, LEAST_SHARE, between, extra_time, is_start_or_end};
 use crate::{Report, agreeing, capitalised, percent, ratio, total};
 
 /// The recorded ranks, split by whether their computing time is nearer the largest or the typical.
@@ -42,18 +42,25 @@ impl Load {
     /// The stretch that holds most of the slow ranks' extra time.
     fn stretch<'a>(&self, profile: &'a Profile) -> Option<&'a Stretch> {
         let extra_ns = |stretch: &Stretch| {
-            let shared = self.slow.iter().filter(|&rank| stretch.slow_ranks.contains(rank)).count();
-            let inside = shared as f64 / self.slow.len() as f64;
-            let outside = ratio(
-                (stretch.slow_ranks.len() - shared) as u64,
-                profile.ranks.len().saturating_sub(self.slow.len()) as u64,
-            );
-            (stretch.slow_mean_ns.saturating_sub(stretch.others_mean_ns) as f64 * (inside - outside)) as u64
+            part_of_gap(
+                profile,
+                &self.slow,
+                &stretch.slow_ranks,
+                stretch.slow_mean_ns.saturating_sub(stretch.others_mean_ns),
+            )
         };
         let stretch = profile.computation.iter().rev().max_by_key(|stretch| extra_ns(stretch))?;
         (extra_ns(stretch) >= (self.slow_mean_ns.saturating_sub(self.others_mean_ns) / 5).max(1))
             .then_some(stretch)
     }
+}
+
+/// Where the ranks `ahead` each spend `gap_ns` more than the rest, how much more the `slow` ranks do.
+pub fn part_of_gap(profile: &Profile, slow: &RankSet, ahead: &RankSet, gap_ns: u64) -> u64 {
+    let shared = slow.iter().filter(|&rank| ahead.contains(rank)).count();
+    let inside = shared as f64 / slow.len() as f64;
+    let outside = ratio((ahead.len() - shared) as u64, profile.ranks.len().saturating_sub(slow.len()) as u64);
+    (gap_ns as f64 * (inside - outside)) as u64
 }
 
 /// The ranks that compute longest over the run, and the waiting that leads back to them.
@@ -88,6 +95,11 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
         agreeing(slow, "", " each"),
         duration(load.others_mean_ns)
     )];
+    evidence.extend(extra_time::functions(
+        report,
+        slow,
+        load.slow_mean_ns.saturating_sub(load.others_mean_ns),
+    ));
     evidence.extend(ledger.evidence(&claim));
     evidence.extend(claim.parts.iter().take_while(|(_, ns)| *ns >= claim.total_ns / 10).find_map(
         |&(index, _)| {
@@ -141,6 +153,12 @@ pub fn in_phases(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
             agreeing(slow, "", " each"),
             duration(stretch.others_mean_ns)
         )];
+        // Samples cover the whole run, where another phase may hide this one's difference.
+        evidence.extend(extra_time::named_functions(
+            report,
+            slow,
+            stretch.slow_mean_ns.saturating_sub(stretch.others_mean_ns),
+        ));
         evidence.extend(ledger.evidence(&claim));
         Some(Finding {
             kind: "phase_imbalance",

@@ -2,8 +2,10 @@
 
 mod chains;
 mod costly_calls;
+mod extra_time;
 mod imbalance;
 mod ledger;
+mod shared_cores;
 mod turns;
 
 use std::cmp::Reverse;
@@ -13,12 +15,12 @@ use rankfold_profile::{CallSite, Location, RankSet, RankTime};
 use self::ledger::Ledger;
 use crate::{Report, total};
 
-/// Each returns what it can show, however small; `find` ranks and cuts. Those that explain waits take
 /// them from one ledger, in this order, so that none is explained twice.
 const DETECTORS: &[fn(&Report, &mut Ledger) -> Vec<Finding>] = &[
     |report, ledger| imbalance::overall(report, ledger).into_iter().collect(),
     imbalance::in_phases,
     costly_calls::find,
+    |report, _| shared_cores::find(report),
     |report, ledger| turns::find(report, ledger).into_iter().collect(),
 ];
 

@@ -1,6 +1,7 @@
 //! One page that needs no network. Every list in it is bounded, so its size does not follow the job's.
 
 mod charts;
+mod flame;
 mod summary;
 mod table;
 
@@ -17,6 +18,7 @@ const SECTIONS: &[fn(&Report) -> Option<Markup>] = &[
     summary::efficiency,
     charts::activity,
     charts::imbalance,
+    flame::graph,
     charts::messages,
     listed_tables,
 ];

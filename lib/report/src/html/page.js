@@ -63,6 +63,13 @@ function sortBy(heading) {
   body.append(...[...body.rows].sort((a, b) => (ascending ? 1 : -1) * compare(a.cells[at], b.cells[at])));
 }
 
+function widen({target, currentTarget: flame}) {
+  const frame = target.closest('button');
+  flame.style.setProperty('--from', frame?.style.getPropertyValue('--x') ?? 0);
+  flame.style.setProperty('--span', frame?.style.getPropertyValue('--w') ?? 1);
+}
+
+document.querySelector('.flame')?.addEventListener('click', widen);
 for (const heading of document.querySelectorAll('th')) heading.addEventListener('click', () => sortBy(heading));
 document.body.addEventListener('pointermove', showTip);
 addEventListener('scroll', () => { document.getElementById('tip').hidden = true; });

@@ -3,6 +3,7 @@
 mod calls;
 pub(crate) mod critical;
 mod job;
+pub(crate) mod measured;
 pub(crate) mod messages;
 
 use crate::{Report, Table, stall};
@@ -38,11 +39,17 @@ pub const ALL: &[Entry] = &[
     entry("blame", (0, 0), critical::blame, "Both of those by rank (reads the rank files)"),
     entry("functions", (6, 200), calls::functions, "Time by MPI function, and its spread over ranks"),
     entry("sites", (5, 500), calls::sites, "Time by call site"),
+    entry("samples", (8, 300), measured::samples, "CPU time by function (rankfold-run --sample)"),
+    entry("lines", (3, 100), measured::lines, "The same by source line"),
+    entry("tree", (0, 0), measured::tree, "The same by path of calls"),
+    entry("counters", (8, 200), measured::counters, "Counted events (rankfold-run --counters)"),
     entry("waits", (0, 200), calls::waits, "Wait states by call site, with who waited for whom"),
     entry("computation", (0, 200), calls::computation, "Time between MPI calls"),
     entry("communicators", (0, 100), calls::communicators, "Time and bytes by communicator"),
     entry("ranks", (0, 256), job::ranks, "Computing, MPI and waiting time of each rank"),
     entry("hosts", (0, 128), job::hosts, "The same by host"),
+    entry("resources", (0, 128), measured::resources, "Memory, CPU use and binding of each rank"),
+    entry("system", (6, 128), measured::system, "Network, temperature and energy (rankfold-run --system)"),
     entry("traffic", (0, 0), messages::traffic, "Messages inside and between hosts"),
     entry("sizes", (0, 0), messages::sizes, "Messages by size"),
     entry("pairs", (0, 100), messages::pairs, "Messages by sender and receiver"),

@@ -1,6 +1,6 @@
 use std::arch::asm;
 
-use super::Caller;
+use super::{Caller, Registers};
 
 /// The body of an exported function. It leaves the arguments where they are, and tells [`entry`] the
 /// rest in floating-point registers, which no MPI function uses.
@@ -95,4 +95,28 @@ pub fn unwind_registers(caller: Caller) -> framehop::UnwindRegsNative {
         stack_pointer as u64,
         frame_pointer as u64,
     )
+}
+
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+pub const GENERAL_REGISTERS: usize = 32;
+pub const FRAME_POINTER: usize = 29;
+const LINK_REGISTER: usize = 30;
+pub const STACK_POINTER: usize = 31;
+pub const FIRST_KERNEL_TO_DEFER_TIMERS: (u32, u32) = (5, 16);
+
+/// The registers of the code that a signal interrupted.
+pub fn interrupted(context: &libc::ucontext_t) -> Registers {
+    let machine = &context.uc_mcontext;
+    let value = |register: usize| machine.regs.get(register).copied().unwrap_or(machine.sp);
+    Registers { pc: machine.pc, general: std::array::from_fn(value) }
+}
+
+/// A return address as it was stored, without any signature.
+pub fn code_address(stored: u64) -> u64 {
+    stored & ((1 << 48) - 1)
+}
+
+/// The caller of a function that has yet to touch the stack.
+pub fn caller_of_empty_frame(frame: &Registers, _: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
+    Some(Registers { pc: code_address(frame.general[LINK_REGISTER]), ..*frame })
 }

@@ -15,6 +15,13 @@ pub struct Caller {
     pub frame_pointer: usize,
 }
 
+/// A thread's registers, by their numbers in DWARF.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub pc: u64,
+    pub general: [u64; GENERAL_REGISTERS],
+}
+
 pub const THREAD_LOCAL_BYTES: usize = 32;
 
 // Rust's own thread-locals cost a call into the loader from a shared library. A preloaded one can

@@ -1,6 +1,6 @@
 use std::arch::asm;
 
-use super::Caller;
+use super::{Caller, Registers};
 
 /// The body of an exported function. It leaves the arguments where they are, and tells [`entry`] the
 /// rest in floating-point registers, which no MPI function uses.
@@ -89,4 +89,35 @@ pub const CLOCK_SOURCE: &str = "tsc";
 pub fn unwind_registers(caller: Caller) -> framehop::UnwindRegsNative {
     let Caller { return_address, stack_pointer, frame_pointer } = caller;
     framehop::UnwindRegsNative::new(return_address as u64, stack_pointer as u64, frame_pointer as u64)
+}
+
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
+/// The last stands for the return address.
+pub const GENERAL_REGISTERS: usize = 17;
+pub const FRAME_POINTER: usize = 6;
+pub const STACK_POINTER: usize = 7;
+pub const FIRST_KERNEL_TO_DEFER_TIMERS: (u32, u32) = (5, 9);
+
+/// The registers of the code that a signal interrupted.
+pub fn interrupted(context: &libc::ucontext_t) -> Registers {
+    use libc::*;
+    #[rustfmt::skip]
+    const ORDER: [c_int; GENERAL_REGISTERS] = [
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
+        REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    ];
+    let value = |register| context.uc_mcontext.gregs[register as usize] as u64;
+    Registers { pc: value(REG_RIP), general: ORDER.map(value) }
+}
+
+/// A return address as it was stored, without any signature.
+pub fn code_address(stored: u64) -> u64 {
+    stored
+}
+
+/// The caller of a function that has yet to touch the stack.
+pub fn caller_of_empty_frame(frame: &Registers, word_at: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
+    let mut caller = Registers { pc: word_at(frame.general[STACK_POINTER])?, ..*frame };
+    caller.general[STACK_POINTER] += 8;
+    Some(caller)
 }

@@ -19,6 +19,7 @@ use crate::guard::Local;
 use crate::library::Library;
 use crate::{locked, message, recorder};
 use process::Stage;
+pub use process::settings;
 use start::Rank;
 
 /// `None` before MPI is initialised and after the recording is complete.

@@ -65,6 +65,7 @@ extern "C" fn on_load() {
     // A panic is reported as the reason why recording stopped.
     std::panic::set_hook(Box::new(|_| {}));
     message::note_original_stream();
+    shielded(crate::sources::prepare);
     if is_launched_process() {
         message::keep_stream();
     }

@@ -62,7 +62,7 @@ impl Scope {
 /// The definition that `export` hides, or else the error code for a call that cannot be made.
 pub fn link(export: &Export) -> Result<usize, i32> {
     static LINKED: Once = Once::new();
-    let next = || Some(export.next.load(Ordering::Acquire)).filter(|&next| next != 0);
+    let next = || Some(export.linked.load(Ordering::Acquire)).filter(|&next| next != 0);
     if next().is_none() {
         shielded(|| {
             let scope = Scope::providing(&CString::new(export.name()?).ok()?);
@@ -89,7 +89,11 @@ fn link_all(scope: Scope) {
         Err(title) => job::refuse_library(&title),
     });
     // Only now, so that a thread that finds its function linked also finds the library identified.
-    found.iter().for_each(|(export, next)| export.next.store(*next, Ordering::Release));
+    let is_counting = crate::sources::counters::is_wanted();
+    for (export, next) in found {
+        export.linked.store(next, Ordering::Release);
+        export.next.store(if is_counting { 0 } else { next }, Ordering::Release);
+    }
     hide::hide(&absent);
 }
 

@@ -31,6 +31,31 @@ pub struct Lane {
     backing: Backing,
 }
 
+/// Makes a file of `bytes` that starts with what `fill` writes, and maps it so that no store can fault.
+pub fn map_live_file(
+    directory: &Directory,
+    name: &str,
+    file: &FileHeader,
+    bytes: usize,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<MmapRaw> {
+    directory.replace(name, |live| {
+        if COPY_ON_WRITE_SYSTEMS.contains(&(rustix::fs::fstatfs(&*live)?.f_type as u32))
+            || crate::fault::is_planted("mmap", file.rank)
+        {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        // A store into a hole would raise `SIGBUS` on a full disk, so every block is taken now.
+        match rustix::fs::fallocate(&*live, FallocateFlags::empty(), 0, bytes as u64) {
+            Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => {}
+            Err(error) => return Err(error.into()),
+        }
+        fill(live)?;
+        io::copy(&mut io::Read::take(io::repeat(0), bytes as u64 - io::Seek::stream_position(live)?), live)?;
+        MmapOptions::new().populate().map_raw(&*live)
+    })
+}
+
 impl Lane {
     pub fn new(number: u16, sequence: u32) -> io::Result<Self> {
         let memory = MmapOptions::new().len(size_of::<LiveImage>()).map_anon()?.into();
@@ -54,27 +79,8 @@ impl Lane {
     pub fn move_to_file(&mut self, directory: &Directory, file: &FileHeader) -> io::Result<()> {
         self.backing = Backing::MemoryForGood;
         self.show_life();
-        let mapped = directory.replace(&self.name(file), |live| {
-            if COPY_ON_WRITE_SYSTEMS.contains(&(rustix::fs::fstatfs(&*live)?.f_type as u32))
-                || crate::fault::is_planted("mmap", file.rank)
-            {
-                return Err(io::ErrorKind::Unsupported.into());
-            }
-            // A store into a hole would raise `SIGBUS` on a full disk, so every block is taken now.
-            match rustix::fs::fallocate(&*live, FallocateFlags::empty(), 0, self.memory.len() as u64) {
-                Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => {}
-                Err(error) => return Err(error.into()),
-            }
-            self.write_image(live, file, false)?;
-            io::copy(
-                &mut io::Read::take(
-                    io::repeat(0),
-                    self.memory.len() as u64 - io::Seek::stream_position(live)?,
-                ),
-                live,
-            )?;
-            MmapOptions::new().populate().map_raw(&*live)
-        });
+        let fill = |live: &mut File| self.write_image(live, file, false);
+        let mapped = map_live_file(directory, &self.name(file), file, self.memory.len(), fill);
         match mapped {
             Ok(memory) => (self.memory, self.backing) = (memory, Backing::File),
             Err(_) => self.copy_to_file(directory, file, false)?,

@@ -16,6 +16,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub use buffer::Buffer;
+pub use heartbeat::spawn;
+pub use lane::map_live_file;
 use output::Output;
 use rankfold_format::{Definition, FileHeader, Process};
 use rankfold_launch::RunDirectory;
@@ -46,6 +48,15 @@ pub fn set_paused(is_paused: bool) {
     announce_change();
 }
 
+pub fn is_paused() -> bool {
+    IS_PAUSED.load(Ordering::Relaxed)
+}
+
+/// Adds measurements to the rank file. False if they could not be kept.
+pub fn measure(batch: &rankfold_format::measure::Batch) -> bool {
+    batch.is_empty() || output::store_measurements(batch)
+}
+
 pub fn define(definition: &Definition) {
     Output::with(|output| output.define(definition));
 }
@@ -57,17 +68,19 @@ pub fn stop(reason: &str) {
 
 /// Gives the recording its file. What was recorded before now moves there.
 pub fn attach(run: Arc<RunDirectory>, file: File, header: FileHeader, process: Process) -> io::Result<()> {
-    let file = rank_file::RankFile::begin(run, file, header, process)?;
+    let file = rank_file::RankFile::begin(run.clone(), file, header, process)?;
     Output::with(|output| output.attach(file));
     // Moves this thread's buffer into its live file at once, in case the job dies before its next call.
     Recording::current(true);
     define(&Definition::Cost { ns_per_call: cost::estimate() });
+    crate::sources::start(&run, &header);
     heartbeat::start();
     Ok(())
 }
 
 /// Completes the rank file of a rank that has finalised MPI. Later events are not recorded.
 pub fn finish() {
+    crate::sources::finish();
     crate::modules::define_successors();
     define(&Definition::Cost { ns_per_call: cost::estimate() });
     Output::with(Output::finish);
@@ -75,7 +88,9 @@ pub fn finish() {
 
 /// For a process that exits without finalising: its live files stay, and get the last word.
 pub fn leave_unfinished() {
-    Output::try_with(|output| output.beat(true));
+    if Output::try_with(|output| output.beat(true)).is_some() {
+        crate::sources::leave_unfinished();
+    }
 }
 
 /// The numbers of the threads that may have left a live file.

@@ -95,6 +95,18 @@ fn store_and_empty(image: Image, lane: u16) {
     cost::count_seal(state.records(), started);
 }
 
+pub fn store_measurements(batch: &rankfold_format::measure::Batch) -> bool {
+    let Some(&header) = HEADER.get().filter(|_| is_on()) else { return false };
+    let chunk = batch.chunk(&header);
+    Output::with(|output| {
+        is_on()
+            && chunk
+                .and_then(|chunk| output.append(&chunk, header))
+                .map_err(|error| output.stop_writing(&error))
+                .is_ok()
+    })
+}
+
 impl Output {
     pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
         let _unnoticed = Unnoticed::begin();

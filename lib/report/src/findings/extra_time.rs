@@ -1,0 +1,70 @@
+//! What samples say of the time that slow ranks take beyond the others.
+
+use std::cmp::Reverse;
+
+use rankfold_profile::text::duration;
+use rankfold_profile::{Profile, RankSet, SampledFunction};
+
+use crate::terminal::shortened;
+use crate::{Report, agreeing, total};
+
+const MOST_NAMED: usize = 3;
+const LONGEST_NAME: usize = 60;
+/// A difference of fewer samples than this may be chance.
+const FEWEST_SAMPLES: u64 = 4;
+
+/// The function's hottest line, if that holds a fair part of its time.
+fn hot_line(profile: &Profile, function: &SampledFunction) -> Option<String> {
+    let line =
+        profile.sampling.as_ref()?.lines.iter().find(|line| line.location.caller == function.function)?;
+    (line.time_ns.total >= function.self_ns / 4).then(|| format!(" ({})", line.location.short()))
+}
+
+/// The functions in which each of the `slow` ranks spends most of its `extra_ns`, as a phrase, and whether
+/// samples account for that time at all. `None` if they are too few to tell.
+fn search(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<(String, bool)> {
+    let profile = report.profile;
+    let sampling =
+        profile.sampling.as_ref().filter(|sampling| u64::from(sampling.ranks) == report.recorded_ranks)?;
+    let least_ns = sampling.period_ns.saturating_mul(FEWEST_SAMPLES);
+    if extra_ns < least_ns.saturating_mul(2) {
+        return None;
+    }
+    let extra = |function: &SampledFunction| {
+        let gap_ns = function.slow_mean_ns.saturating_sub(function.others_mean_ns);
+        super::imbalance::part_of_gap(profile, slow, &function.slow_ranks, gap_ns)
+    };
+    let own_work = profile.samples.iter().filter(|function| !function.is_mpi());
+    let mut found: Vec<_> = own_work.map(|function| (extra(function), function)).collect();
+    found.sort_by_key(|(ns, _)| Reverse(*ns));
+    let explained_ns = total(found.iter().map(|(ns, _)| *ns));
+    let named: Vec<_> = (found.iter().take(MOST_NAMED).filter(|(ns, _)| *ns >= least_ns.max(extra_ns / 10)))
+        .map(|(ns, function)| {
+            let (name, line) = (shortened(&function.function, LONGEST_NAME), hot_line(profile, function));
+            format!("{} in {name}{}", duration(*ns), line.unwrap_or_default())
+        })
+        .collect();
+    Some((named.join(", "), explained_ns >= extra_ns / 2))
+}
+
+/// A sentence on where the `slow` ranks spend their `extra_ns` each, over the whole run.
+pub fn functions(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<String> {
+    let ((named, is_explained), its) = (search(report, slow, extra_ns)?, agreeing(slow, "its", "their"));
+    let off_cpu = "asleep, blocked on I/O or waiting for a CPU";
+    Some(match (named.is_empty(), is_explained) {
+        (false, true) => format!("Of {its} extra time, samples put {named}."),
+        (false, false) => {
+            format!("Of {its} extra time, samples put {named}; the rest may be time {off_cpu}.")
+        }
+        (true, false) => {
+            format!("Samples show little of {its} extra time on a CPU, which suggests time {off_cpu}.")
+        }
+        (true, true) => format!("Samples spread {its} extra time over many functions."),
+    })
+}
+
+/// As [`functions`], for one phase of the run.
+pub fn named_functions(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<String> {
+    let (named, _) = search(report, slow, extra_ns).filter(|(named, _)| !named.is_empty())?;
+    Some(format!("Over the whole run, samples give {} an extra {named}.", agreeing(slow, "it", "each")))
+}

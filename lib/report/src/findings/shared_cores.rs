@@ -1,0 +1,109 @@
+//! Ranks, or a rank's threads, that take turns on too few CPUs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rankfold_profile::text::{counted, duration};
+use rankfold_profile::{RankResources, RankSet};
+
+use super::Finding;
+use crate::{Report, agreeing, capitalised, percent, ratio, total};
+
+/// Ranks of one host whose busy threads outnumber the CPUs that they may all use.
+struct Crowd<'a> {
+    host: &'a str,
+    cpus: RankSet,
+    members: Vec<&'a RankResources>,
+}
+
+impl Crowd<'_> {
+    fn threads(&self) -> u64 {
+        total(self.members.iter().map(|member| member.busy_threads.into()))
+    }
+}
+
+/// A rank that mostly sleeps, as a coordinator may, takes no CPU from the others.
+fn is_awake(rank: &RankResources) -> bool {
+    total(rank.cpu_ns.into_iter().chain(rank.queued_ns)) >= rank.elapsed_ns / 2
+}
+
+fn crowds<'a>(report: &Report<'a>) -> Vec<Crowd<'a>> {
+    let mut hosts: BTreeMap<&str, Vec<&RankResources>> = BTreeMap::new();
+    for rank in report.profile.resources.iter().filter(|rank| is_awake(rank) && !rank.cpus.is_empty()) {
+        if let Some(described) = report.profile.ranks.get(rank.rank as usize) {
+            hosts.entry(&described.host).or_default().push(rank);
+        }
+    }
+    let mut crowds = Vec::new();
+    for (host, ranks) in hosts {
+        let mut seen = BTreeSet::new();
+        for rank in ranks.iter().filter(|rank| seen.insert(rank.cpus.to_string())) {
+            let is_within = |other: &&RankResources| {
+                let holders = rank.cpus.ranges();
+                let is_held = |cpus: &std::ops::RangeInclusive<u32>| {
+                    holders.iter().any(|holder| holder.contains(cpus.start()) && holder.contains(cpus.end()))
+                };
+                other.cpus.ranges().iter().all(is_held)
+            };
+            let members = ranks.iter().copied().filter(is_within).collect();
+            let crowd = Crowd { host, cpus: rank.cpus.clone(), members };
+            crowds.extend(Some(crowd).filter(|crowd| crowd.threads() > crowd.cpus.len() as u64));
+        }
+    }
+    crowds
+}
+
+pub fn find(report: &Report) -> Vec<Finding> {
+    let crowds = crowds(report);
+    let crowded: BTreeMap<_, _> =
+        crowds.iter().flat_map(|crowd| &crowd.members).map(|rank| (rank.rank, *rank)).collect();
+    let Some(worst) =
+        crowds.iter().rev().max_by_key(|crowd| crowd.threads() * 1024 / crowd.cpus.len() as u64)
+    else {
+        return Vec::new();
+    };
+    // A turn that a rank misses while it waits in MPI is no loss of its own.
+    let lost_ns = |rank: &&RankResources| {
+        let computing = ratio(report.profile.ranks[rank.rank as usize].useful_ns, rank.elapsed_ns).min(1.0);
+        (rank.queued_ns.unwrap_or(0) as f64 * computing) as u64
+    };
+    let stake_ns = total(crowded.values().map(lost_ns)).min(report.whole_ns());
+    let ranks: RankSet = crowded.keys().copied().collect();
+    let is_threads = crowds.iter().all(|crowd| crowd.members.len() == 1);
+    let (who, next_step) = if is_threads {
+        (
+            format!("the threads of {} share cores", ranks.phrase()),
+            "Give each rank a core for each thread (mpirun --map-by slot:PE=N, srun --cpus-per-task N), or lower OMP_NUM_THREADS.",
+        )
+    } else {
+        (
+            format!("{} share cores", ranks.phrase()),
+            "Start no more ranks and threads than there are cores, and bind them apart (mpirun --bind-to core, srun --cpu-bind=cores).",
+        )
+    };
+    let members: RankSet = worst.members.iter().map(|rank| rank.rank).collect();
+    let queued_ns = total(worst.members.iter().filter_map(|rank| rank.queued_ns)) / members.len() as u64;
+    let evidence = format!(
+        "{} {} {} on {} {} of {}, and {} {} for a turn. Other findings may follow from this.",
+        capitalised(&members.phrase()),
+        agreeing(&members, "runs", "run"),
+        counted(worst.threads(), "busy thread"),
+        agreeing(&worst.cpus, "CPU", "CPUs"),
+        worst.cpus,
+        worst.host,
+        agreeing(&members, "waited", "each waited"),
+        duration(queued_ns),
+    );
+    vec![Finding {
+        kind: "shared_cores",
+        stake_ns: Some(stake_ns),
+        headline: format!(
+            "{} of the run is waiting for a CPU, because {who}. A core for each would save about {}.",
+            percent(report.share(stake_ns)),
+            duration(report.per_rank(stake_ns))
+        ),
+        ranks,
+        location: None,
+        evidence: vec![evidence],
+        next_step: next_step.to_owned(),
+    }]
+}

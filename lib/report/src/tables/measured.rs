@@ -1,0 +1,144 @@
+//! Tables of samples, counters, resources and the hosts' meters.
+
+use rankfold_profile::text::{bytes, counted, duration};
+use rankfold_profile::{HostMeasure, HostMeter, Part, Profile};
+
+use crate::{Report, Table, percent, ratio};
+
+fn share(profile: &Profile, ns: u64) -> f64 {
+    ratio(ns, profile.sampling.as_ref().map_or(0, |sampling| sampling.total_ns))
+}
+
+/// What the samples are, or how to get some.
+pub(crate) fn basis(profile: &Profile) -> String {
+    let Some(sampling) = &profile.sampling else {
+        return "This run has no samples: record it with rankfold-run --sample.".to_owned();
+    };
+    let (samples, period) = (counted(sampling.samples, "sample"), duration(sampling.period_ns));
+    let broken = match share(profile, sampling.incomplete_ns) {
+        part @ 0.01.. => format!(" {} have incomplete stacks.", percent(part)),
+        _ => String::new(),
+    };
+    format!("CPU time, from {samples} {period} apart.{broken}")
+}
+
+pub fn samples(&Report { profile, .. }: &Report) -> Table {
+    let table = Table::of("Sampled functions", &profile.samples)
+        .text("function", |row| row.function.clone())
+        .text("module", |row| row.module.clone())
+        .only_in_csv()
+        .share("self", |row| share(profile, row.self_ns))
+        .share("with callees", |row| share(profile, row.total_ns))
+        .time("with callees", |row| row.total_ns)
+        .only_in_csv();
+    table
+        .spread(|row| row.self_by_rank)
+        .caption(format!("{} Min, mean and max are of a rank's time in the function itself.", basis(profile)))
+}
+
+pub fn lines(&Report { profile, .. }: &Report) -> Table {
+    let table = Table::of("Hot lines", profile.sampling.iter().flat_map(|sampling| &sampling.lines))
+        .location(|row| Some(row.location.clone()))
+        .text("in", |row| row.location.caller.clone())
+        .not_in_csv()
+        .share("share", |row| share(profile, row.time_ns.total));
+    table.spread(|row| row.time_ns).caption("Only code built with -g has lines.")
+}
+
+pub fn tree(&Report { profile, .. }: &Report) -> Table {
+    /// Deeper calls are not indented further, or their names would be cut off.
+    const DEEPEST: u32 = 24;
+    let contexts = profile.sampling.as_ref().map_or(&[][..], |sampling| &sampling.tree);
+    let table = Table::of("Calling contexts", contexts.iter().zip(depths(profile)))
+        .text("function", |(row, depth)| {
+            "· ".repeat(DEEPEST.min(*depth) as usize) + name(profile, row.function)
+        })
+        .not_in_csv()
+        .label("depth", |(_, depth)| *depth)
+        .only_in_csv()
+        .text("function", |(row, _)| name(profile, row.function).to_owned())
+        .only_in_csv()
+        .share("self", |(row, _)| share(profile, row.self_ns))
+        .share("with callees", |(row, _)| share(profile, row.time_ns.total));
+    table.spread(|(row, _)| row.time_ns).caption(format!("{} Times include callees.", basis(profile)))
+}
+
+pub(crate) fn name(profile: &Profile, function: u32) -> &str {
+    profile.samples.get(function as usize).map_or("", |function| &function.function)
+}
+
+/// Of each calling context, from zero.
+pub(crate) fn depths(profile: &Profile) -> Vec<u32> {
+    let mut depths: Vec<u32> = Vec::new();
+    for context in profile.sampling.iter().flat_map(|sampling| &sampling.tree) {
+        depths
+            .push(context.parent.and_then(|parent| depths.get(parent as usize)).map_or(0, |depth| depth + 1));
+    }
+    depths
+}
+
+pub fn counters(&Report { profile, .. }: &Report) -> Table {
+    let rows = profile
+        .counters
+        .iter()
+        .flat_map(|scope| scope.events.iter().map(move |(name, event)| (scope, name, event)));
+    let is_instructions = |name: &str| ["instructions", "PAPI_TOT_INS"].contains(&name);
+    Table::of("Counters", rows)
+        .text("region", |(scope, ..)| scope.region.clone().unwrap_or_default())
+        .text("in", |(scope, ..)| if scope.part == Part::Mpi { "MPI" } else { "computation" }.to_owned())
+        .text("event", |(_, name, _)| (*name).clone())
+        .count("total", |(.., event)| event.count.total)
+        .count("min", |(.., event)| event.count.min)
+        .count("max", |(.., event)| event.count.max)
+        .label("max rank", |(.., event)| event.count.max_rank)
+        .text("IPC", |(scope, name, _)| {
+            scope.ipc.filter(|_| is_instructions(name)).map(|ipc| format!("{ipc:.2}")).unwrap_or_default()
+        })
+        .share("counted", |(.., event)| Some(event.running_share).filter(|&share| share < 1.0))
+        .caption("Over all threads, from rankfold-run --counters. Min and max compare ranks.")
+}
+
+pub fn resources(&Report { profile, .. }: &Report) -> Table {
+    Table::of("Resources", &profile.resources)
+        .label("rank", |row| row.rank)
+        .text("CPUs", |row| row.cpus.to_string())
+        .count("busy threads", |row| u64::from(row.busy_threads))
+        .bytes("peak memory", |row| row.peak_resident_bytes)
+        .share("CPU use", |row| row.cpu_ns.map(|ns| ratio(ns, row.elapsed_ns)))
+        .time("queued", |row| row.queued_ns)
+        .count("switches", |row| row.voluntary_switches)
+        .count("preempted", |row| row.involuntary_switches)
+        .caption(
+            "100% is one CPU. Queued is the time that the rank's first MPI thread was ready but had no CPU.",
+        )
+}
+
+pub fn system(&Report { profile, .. }: &Report) -> Table {
+    let described = |&HostMeter { measure, value, elapsed_ns, .. }: &HostMeter| {
+        let per_second = ratio(value, elapsed_ns) * 1e9;
+        let traffic = || format!("{}, {}/s", bytes(value), bytes(per_second as u64));
+        match measure {
+            HostMeasure::ReceivedBytes => ("received", "bytes", traffic()),
+            HostMeasure::SentBytes => ("sent", "bytes", traffic()),
+            HostMeasure::PeakMillicelsius => {
+                ("peak temperature", "millicelsius", format!("{:.0} °C", value as f64 / 1e3))
+            }
+            HostMeasure::Microjoules => {
+                ("energy", "microjoules", format!("{:.1} J, {:.1} W", value as f64 / 1e6, per_second / 1e6))
+            }
+        }
+    };
+    Table::of("Host meters", &profile.system)
+        .text("host", |row| row.host.clone())
+        .text("device", |row| row.device.clone())
+        .text("measure", |row| described(row).0.to_owned())
+        .text("value", |row| described(row).2)
+        .not_in_csv()
+        .count("value", |row| row.value)
+        .only_in_csv()
+        .text("unit", |row| described(row).1.to_owned())
+        .only_in_csv()
+        .time("elapsed", |row| row.elapsed_ns)
+        .only_in_csv()
+        .caption("From rankfold-run --system. They count all that the host did, other jobs included.")
+}

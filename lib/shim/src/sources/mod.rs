@@ -1,0 +1,83 @@
+//! What a rank measures between its calls: stacks, counters, resources and the host's meters.
+//!
+//! None of it is on the way of a call unless `--counters` is given.
+
+pub mod counters;
+mod hidden;
+mod meters;
+mod resources;
+mod sampler;
+mod system;
+mod threads;
+
+use rankfold_format::measure::Source;
+use rankfold_format::{Definition, FileHeader};
+use rankfold_launch::{Options, RunDirectory};
+
+use crate::guard::Local;
+use crate::{message, recorder};
+
+pub use meters::beat;
+
+fn options() -> Option<&'static Options> {
+    crate::job::settings().map(|settings| &settings.options)
+}
+
+/// As the library is loaded.
+pub fn prepare() {
+    hidden::find_all();
+    if options().is_some_and(|options| options.sample_rate().is_some()) {
+        sampler::prepare();
+    }
+    threads::watch_this();
+}
+
+/// As the rank gets its file.
+pub fn start(run: &std::sync::Arc<RunDirectory>, file: &FileHeader) {
+    let _guard = Local::get().enter_own_work();
+    let Some(options) = options() else { return };
+    let mut troubles = Vec::new();
+    let mut groups: Vec<Box<dyn meters::Group>> = Vec::new();
+    if !options.no_resources {
+        groups.push(Box::new(resources::Resources::open()));
+    }
+    if options.system {
+        groups.extend(system::open(run));
+    }
+    groups.extend(counters::open(&options.counters, &mut troubles));
+    if let Some(rate) = options.sample_rate() {
+        sampler::start(run, file, rate, &mut troubles);
+    }
+    threads::start_all();
+    meters::start(groups);
+    for text in troubles {
+        // The profile will name every rank; one line is enough to stop a long job for.
+        if file.rank == 0 {
+            message::say(&text);
+        }
+        trouble(text);
+    }
+}
+
+/// Before the rank file is completed.
+pub fn finish() {
+    let _guard = Local::get().enter_own_work();
+    sampler::finish();
+    meters::finish();
+    threads::stop_all();
+}
+
+/// For a process that exits without finalising, perhaps from a signal handler. Its samples stay in their ring.
+pub fn leave_unfinished() {
+    if threads::is_free() {
+        meters::try_finish();
+    }
+}
+
+fn define(source: Source) {
+    recorder::define(&Definition::Source(source));
+}
+
+fn trouble(text: String) {
+    define(Source::Trouble { text });
+}

@@ -1,0 +1,93 @@
+//! The unwind tables of the loaded modules, in a list that signal handlers read without a lock.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
+
+use crate::modules::{self, Loaded};
+
+/// A section's bytes, and the address that they were loaded at.
+pub struct Section {
+    pub address: u64,
+    pub bytes: Cow<'static, [u8]>,
+}
+
+pub struct Table {
+    pub range: Range<u64>,
+    name: std::ffi::CString,
+    /// `.eh_frame_hdr` and `.eh_frame`.
+    pub sections: Option<[Section; 2]>,
+}
+
+/// In order of address.
+type List = Vec<Arc<Table>>;
+
+static CURRENT: AtomicPtr<List> = AtomicPtr::new(std::ptr::null_mut());
+static READERS: AtomicUsize = AtomicUsize::new(0);
+/// Where the modules that came with the program start. Only those can never be unloaded.
+static PERMANENT: std::sync::OnceLock<Vec<usize>> = std::sync::OnceLock::new();
+
+struct Lists {
+    /// The loader's count of changes when the last list was made.
+    changes: u64,
+    /// The last is current. The others may still have readers.
+    lists: Vec<Arc<List>>,
+}
+
+static LISTS: Mutex<Lists> = Mutex::new(Lists { changes: 0, lists: Vec::new() });
+
+pub fn note_permanent() {
+    let mut starts = Vec::new();
+    modules::for_each(|module| starts.push(module.range().start));
+    let _ = PERMANENT.set(starts);
+}
+
+pub fn with<T>(work: impl FnOnce(&[Arc<Table>]) -> T) -> T {
+    READERS.fetch_add(1, SeqCst);
+    // SAFETY: a list is freed only when it is no longer current and there has since been no reader.
+    let result = work(unsafe { CURRENT.load(SeqCst).as_ref() }.map_or(&[], Vec::as_slice));
+    READERS.fetch_sub(1, SeqCst);
+    result
+}
+
+fn table(module: &Loaded) -> Table {
+    let range = module.range();
+    let is_permanent = PERMANENT.get().is_some_and(|starts| starts.contains(&range.start));
+    let keep = |bytes: &'static [u8]| Section {
+        address: bytes.as_ptr() as u64,
+        bytes: if is_permanent { bytes.into() } else { bytes.to_vec().into() },
+    };
+    let sections = module.unwind_sections().map(|sections| sections.map(keep));
+    Table { range: range.start as u64..range.end as u64, name: module.name.clone(), sections }
+}
+
+/// Takes in the modules that have come and gone, and puts the new ones in the rank file.
+pub fn refresh() {
+    let changes = modules::find_map(|module| Some(module.loader_changes)).unwrap_or(0);
+    let known = match &*crate::locked(&LISTS) {
+        made if made.changes >= changes => return,
+        made => made.lists.last().cloned().unwrap_or_default(),
+    };
+    let (mut list, mut new) = (List::new(), Vec::new());
+    modules::for_each(|module| {
+        let Range { start, end } = module.range();
+        let is_same =
+            |table: &&Arc<Table>| table.range == (start as u64..end as u64) && table.name == module.name;
+        list.push(known.iter().find(is_same).cloned().unwrap_or_else(|| {
+            new.push((module.name.clone(), module.range(), module.describe()));
+            Arc::new(table(&module))
+        }));
+    });
+    list.sort_unstable_by_key(|table| table.range.start);
+    new.into_iter().for_each(|(name, range, module)| modules::define(name, range, || module));
+
+    let (list, mut made) = (Arc::new(list), crate::locked(&LISTS));
+    CURRENT.store(Arc::as_ptr(&list).cast_mut(), SeqCst);
+    if READERS.load(SeqCst) == 0 {
+        made.lists.clear();
+    }
+    made.lists.push(list);
+    made.changes = changes;
+}
