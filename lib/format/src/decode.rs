@@ -4,11 +4,12 @@ use integer_encoding::VarInt;
 use zstd::zstd_safe;
 
 use crate::encode::{COLUMNS, NO_SHAPE};
+use crate::shape_code::{self, ShapeCode};
 use crate::time_code::{PADDING, TimeReader};
 use crate::{CHUNK_RECORDS, MAX_TIME_NS, Op, RESOLUTION_NS, Shape};
 
 /// No column of a sound chunk is longer.
-const MAX_COLUMN: usize = CHUNK_RECORDS * Shape::FIELDS * 10;
+const MAX_COLUMN: usize = CHUNK_RECORDS * shape_code::MOST_BYTES;
 /// A million calls a second for ten days: more than any run of polls, and safe to sum.
 const MAX_POLLS: u64 = 1 << 40;
 
@@ -77,6 +78,7 @@ impl Unpacked {
     fn load_order(&mut self, scratch: &mut Scratch) -> Option<()> {
         let (mut shapes, mut steps) = (scratch.shapes.as_slice(), scratch.steps.as_slice());
         let named_at = &mut scratch.named_at;
+        let mut code = ShapeCode::new();
         named_at.clear();
         self.shapes.clear();
         while !steps.is_empty() {
@@ -84,13 +86,8 @@ impl Unpacked {
             let room = CHUNK_RECORDS.checked_sub(at + 1)?;
             let number = take_varint(&mut steps)?;
             if number == u64::from(NO_SHAPE) {
-                let mut fields = [0; Shape::FIELDS];
-                for field in &mut fields {
-                    *field = take_varint(&mut shapes)?;
-                }
-                let shape = Shape::from_fields_after(fields, self.shapes.last().unwrap_or(&Shape::new(0, 0)));
                 self.order.push(self.shapes.len() as u16);
-                self.shapes.push(Some(shape).filter(Shape::is_valid)?);
+                self.shapes.push(code.read(&mut shapes)?);
                 named_at.push(at);
             } else {
                 let before = std::mem::replace(named_at.get_mut(number as usize - 1)?, at);

@@ -1,13 +1,12 @@
 //! Turns records and definitions into chunks.
 
-use std::hash::Hasher;
 use std::io;
 
 use integer_encoding::VarInt;
-use rustc_hash::FxHasher;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 use crate::chunk::{ChunkHeader, DEFINITION, MAX_PAYLOAD, RECORDS};
+use crate::shape_code::{self, ShapeCode};
 use crate::time_code::TimeWriter;
 use crate::{
     CHUNK_RECORDS, Definition, FileHeader, MAX_TIME_NS, Op, RESOLUTION_NS, Record, Shape, Tick, TickScale,
@@ -17,7 +16,7 @@ use crate::{
 pub(crate) const COLUMNS: usize = 3;
 /// Stands for "no shape yet" in tables indexed by shape number. Shapes count from 1.
 pub(crate) const NO_SHAPE: u16 = 0;
-const SLOTS: usize = 2 * CHUNK_RECORDS;
+const SLOTS: usize = 4 * CHUNK_RECORDS;
 
 /// Where a chunk lies in its thread's stream.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,7 +33,9 @@ pub struct Encoder {
     slots: Vec<u16>,
     /// For each shape number, the record at which a step last named it.
     named_at: Vec<u16>,
+    /// Has room for the most that a chunk can need, but only the pages in use take memory.
     shapes: Vec<u8>,
+    shape_bytes: usize,
     steps: Vec<u8>,
     times: TimeWriter,
     compressor: zstd::bulk::Compressor<'static>,
@@ -63,6 +64,15 @@ fn listed(record: &Record) -> Shape {
     }
 }
 
+/// Independent multiplications, where a general hasher would chain them.
+#[inline(always)]
+fn slot_of(shape: &Shape) -> usize {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed = (1..).zip(shape.words()).map(|(power, word)| word.wrapping_mul(ODD.wrapping_pow(power)));
+    let sum = mixed.fold(0, u64::wrapping_add);
+    ((sum ^ sum >> 32).wrapping_mul(ODD) >> (64 - SLOTS.ilog2())) as usize
+}
+
 /// Whether the two records have the same [`listed`] shape.
 #[inline(always)]
 fn same(a: &Record, b: &Record) -> bool {
@@ -77,7 +87,8 @@ impl Encoder {
         Ok(Self {
             slots: vec![NO_SHAPE; SLOTS],
             named_at: Vec::new(),
-            shapes: Vec::new(),
+            shapes: vec![0; CHUNK_RECORDS * shape_code::MOST_BYTES],
+            shape_bytes: 0,
             steps: Vec::new(),
             times: TimeWriter::default(),
             compressor: zstd::bulk::Compressor::new(1)?,
@@ -135,7 +146,7 @@ impl Encoder {
         self.chunk.resize(ChunkHeader::BYTES, 0);
         // Times repeat too little for a search to pay, so their column gets entropy coding alone.
         let columns: [(&[u8], i32); COLUMNS] =
-            [(&self.shapes, 1), (&self.steps, 1), (self.times.classes(), -1000)];
+            [(&self.shapes[..self.shape_bytes], 1), (&self.steps, 1), (self.times.classes(), -1000)];
         for (column, level) in columns {
             self.compressor.set_parameter(CParameter::CompressionLevel(level))?;
             self.compressor.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))?;
@@ -155,14 +166,12 @@ impl Encoder {
         self.slots.fill(NO_SHAPE);
         self.named_at.clear();
         self.named_at.push(0);
-        self.shapes.clear();
+        self.shape_bytes = 0;
         self.steps.clear();
-        let (mut at, mut last_listed) = (0, Shape::new(0, 0));
+        let (mut at, mut code) = (0, ShapeCode::new());
         while let Some(record) = records.get(at) {
             let shape = listed(record);
-            let mut hasher = FxHasher::default();
-            shape.words().into_iter().for_each(|word| hasher.write_u64(word));
-            let mut slot = hasher.finish() as usize % SLOTS;
+            let mut slot = slot_of(&shape);
             let earlier = |number: u16| usize::from(self.named_at[usize::from(number)]);
             while self.slots[slot] != NO_SHAPE && !same(record, &records[earlier(self.slots[slot])]) {
                 slot = (slot + 1) % SLOTS;
@@ -172,11 +181,8 @@ impl Encoder {
             if number == NO_SHAPE {
                 self.slots[slot] = self.named_at.len() as u16;
                 self.named_at.push(at as u16);
-                shape
-                    .fields_after(&last_listed)
-                    .into_iter()
-                    .for_each(|field| push_varint(&mut self.shapes, field));
-                last_listed = shape;
+                let room = self.shapes[self.shape_bytes..].first_chunk_mut().expect("room for every record");
+                self.shape_bytes += code.write(&shape, room);
             } else {
                 let before =
                     usize::from(std::mem::replace(&mut self.named_at[usize::from(number)], at as u16));
@@ -251,48 +257,5 @@ impl Units {
 
     fn span(&self, ticks: u64) -> u64 {
         ((u128::from(ticks) * u128::from(self.per_tick)) >> Self::SHIFT) as u64
-    }
-}
-
-fn zigzag(value: i64) -> u64 {
-    ((value << 1) ^ (value >> 63)) as u64
-}
-
-fn unzigzag(value: u64) -> i64 {
-    (value >> 1) as i64 ^ -((value & 1) as i64)
-}
-
-impl Shape {
-    pub(crate) const FIELDS: usize = 9;
-
-    /// The numbers that a chunk stores for this shape. Addresses are told from the shape before.
-    fn fields_after(&self, before: &Self) -> [u64; Self::FIELDS] {
-        [
-            zigzag(self.site.wrapping_sub(before.site) as i64),
-            self.function.into(),
-            u64::from(self.op) << 8 | u64::from(self.flags),
-            self.comm.0.into(),
-            zigzag(self.peer.0.into()),
-            zigzag(self.tag.into()),
-            self.bytes,
-            self.received,
-            zigzag(self.handle.wrapping_sub(before.handle) as i64),
-        ]
-    }
-
-    pub(crate) fn from_fields_after(fields: [u64; Self::FIELDS], before: &Self) -> Self {
-        let [site, function, kind, comm, peer, tag, bytes, received, handle] = fields;
-        Self {
-            site: before.site.wrapping_add_signed(unzigzag(site)),
-            function: function as u16,
-            op: (kind >> 8) as u8,
-            flags: kind as u8,
-            comm: crate::CommId(comm as u32),
-            peer: crate::Peer(unzigzag(peer) as i32),
-            tag: unzigzag(tag) as i32,
-            bytes,
-            received,
-            handle: before.handle.wrapping_add_signed(unzigzag(handle)),
-        }
     }
 }

@@ -16,6 +16,7 @@ pub mod measure;
 mod rank_file;
 mod record;
 pub mod run;
+mod shape_code;
 mod stream;
 mod tick;
 mod time_code;

@@ -149,6 +149,20 @@ impl Row {
         Self { function, name, has_large_form, kind, arity: roles.len(), places }
     }
 
+    #[inline(always)]
+    pub const fn frees(&self) -> bool {
+        self.has(Role::FreedComm)
+            || self.has(Role::FreedWin)
+            || self.has(Role::FreedFile)
+            || self.has(Role::FreedType)
+    }
+
+    /// Whether it makes or names a communicator, window, file or usable datatype.
+    #[inline(always)]
+    pub const fn defines(&self) -> bool {
+        self.has(Role::NewComm) || self.has(Role::NewWin) || self.has(Role::NewType) || self.has(Role::Name)
+    }
+
     /// The index of the argument with this role.
     #[inline(always)]
     pub const fn place(&self, role: Role) -> Option<usize> {

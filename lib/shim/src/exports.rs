@@ -63,7 +63,8 @@ const fn wrapper_of(position: Position) -> u16 {
         Kind::Collective(pattern) => {
             matches!(pattern, Pattern::Barrier | Pattern::Broadcast | Pattern::Allreduce)
         }
-        Kind::Transfer => row.has(Role::Win),
+        Kind::Peek => true,
+        Kind::Transfer | Kind::Local => row.has(Role::Win) && !row.defines(),
         _ => false,
     };
     if is_hot && !row.has(Role::Prepared) { position as u16 } else { ANY_FUNCTION }

@@ -46,7 +46,7 @@ impl<const F: u16> Call<F> {
         let blank = Shape::new(row.function.0, site).hidden_if(is_hidden);
 
         let mut intent = Intent::of(library, &arguments, &mut thread.caches, Asking::Forbidden, blank);
-        if matches!(row.kind, Kind::Local | Kind::Together) {
+        if row.frees() {
             thread.freed = shielded(|| objects::release(&arguments.erased())).flatten();
             intent.shape.comm = thread.freed.as_ref().map_or(intent.shape.comm, |(_, comm)| comm.id);
         }
@@ -86,7 +86,7 @@ impl<const F: u16> Call<F> {
         // A message that was too long has been taken all the same.
         let is_receive = matches!(row.kind, Kind::Message | Kind::MatchedReceive) && row.has(Role::Status);
         if class != SUCCESS && !(is_receive && class == library.abi.err_truncate) {
-            if row.kind == Kind::Together
+            if row.frees()
                 && let Some((handle, comm)) = self.thread.get().freed.take()
             {
                 shielded(|| objects::comms::remember(handle, comm));
@@ -99,7 +99,7 @@ impl<const F: u16> Call<F> {
         if self.found_nothing() {
             return self.commit_poll();
         }
-        if matches!(row.kind, Kind::Local | Kind::Together | Kind::Copy) {
+        if row.defines() {
             let object = intent::object(library, &self.arguments, Asking::Forbidden);
             let parent = object
                 .and_then(|(handle, asking)| self.thread.get().caches.comms.get(handle, asking).cloned());

@@ -6,6 +6,7 @@ pub mod comms;
 mod members;
 mod types;
 
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -28,34 +29,48 @@ fn announce(frees: &AtomicU64) {
     recorder::announce_change();
 }
 
-#[derive(Default)]
 struct Cache<T> {
-    /// Programs use the same handle many times in a row. No handle is zero.
-    last: (usize, T),
+    /// Programs use the same handle many times in a row. It points into `all`, and is set anew
+    /// whenever that changes.
+    last: Option<(usize, NonNull<T>)>,
     all: FxHashMap<usize, T>,
     frees_seen: u64,
 }
 
-impl<T: Clone + Default> Cache<T> {
+impl<T> Default for Cache<T> {
+    fn default() -> Self {
+        Self { last: None, all: FxHashMap::default(), frees_seen: 0 }
+    }
+}
+
+impl<T> Cache<T> {
     #[inline(always)]
     fn get(&mut self, handle: usize, find: impl FnOnce() -> Option<T>) -> Option<&T> {
-        (self.last.0 == handle || self.fetch(handle, find).is_some()).then_some(&self.last.1)
+        let value = match self.last {
+            Some((last, value)) if last == handle => value,
+            _ => self.fetch(handle, find)?,
+        };
+        // SAFETY: see `last`.
+        Some(unsafe { value.as_ref() })
     }
 
     #[inline(never)]
-    fn fetch(&mut self, handle: usize, find: impl FnOnce() -> Option<T>) -> Option<()> {
+    fn fetch(&mut self, handle: usize, find: impl FnOnce() -> Option<T>) -> Option<NonNull<T>> {
+        self.last = None;
         let value = match self.all.get(&handle) {
-            Some(value) => value.clone(),
-            None => shielded(|| find().inspect(|value| drop(self.all.insert(handle, value.clone()))))??,
+            Some(value) => NonNull::from(value),
+            None => {
+                shielded(|| find().map(|value| NonNull::from(&*self.all.entry(handle).or_insert(value))))??
+            }
         };
-        self.last = (handle, value);
-        Some(())
+        self.last = Some((handle, value));
+        Some(value)
     }
 
     fn refresh(&mut self, frees: &AtomicU64) {
         let frees = frees.load(Ordering::Acquire);
         if std::mem::replace(&mut self.frees_seen, frees) != frees {
-            self.last = Default::default();
+            self.last = None;
             self.all.clear();
         }
     }
@@ -70,12 +85,12 @@ pub enum Asking {
 }
 
 #[derive(Default)]
-pub struct CommCache(Cache<Option<Arc<Comm>>>);
+pub struct CommCache(Cache<Arc<Comm>>);
 
 impl CommCache {
     #[inline(always)]
     pub fn get(&mut self, handle: usize, asking: Asking) -> Option<&Arc<Comm>> {
-        self.0.get(handle, move || comms::find(handle, asking).map(Some))?.as_ref()
+        self.0.get(handle, move || comms::find(handle, asking))
     }
 }
 
