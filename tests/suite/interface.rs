@@ -58,3 +58,10 @@ fn large_count_forms_count_under_the_plain_name() {
 fn calls_that_an_io_plugin_makes_are_not_the_programs() {
     job(Mpi::OpenMpi4, ("files", 2), &[]).env("OMPI_MCA_io", "romio321").run_ledger();
 }
+
+#[test]
+fn calls_from_deeper_in_the_stack_count_after_a_handler_has_jumped() {
+    for mpi in Mpi::all() {
+        assert_eq!(mpi.job("deep_jump.c").run().profile().call_counts()["MPI_Bcast"], 6);
+    }
+}

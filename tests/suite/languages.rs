@@ -81,3 +81,16 @@ fn rust() {
         &["MPI_Comm_create_keyval", "MPI_Comm_free_keyval"],
     );
 }
+
+#[test]
+fn datatypes_that_a_binding_makes_for_an_array_section_are_not_the_programs() {
+    for mpi in Mpi::all().into_iter().filter(|mpi| mpi.family() != Family::Standard) {
+        let profile = mpi.job("languages/sections.f90").run().profile();
+        let names =
+            ["Init", "Irecv", "Send", "Wait", "Type_contiguous", "Type_commit", "Type_free", "Finalize"];
+        let counts: BTreeMap<_, _> =
+            profile.call_counts().into_iter().map(|(name, calls)| (&name[4..], calls)).collect();
+        assert_eq!(counts, names.map(|name| (name, 2)).into());
+        assert_eq!(profile.bytes("MPI_Send"), (80, 0));
+    }
+}

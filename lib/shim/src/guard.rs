@@ -1,6 +1,7 @@
 //! Marks a thread as being inside a call, so that the calls beneath it are not taken for the program's.
 
 use std::cell::Cell;
+use std::ffi::{c_int, c_void};
 
 use crate::arch;
 use crate::recorder::Thread;
@@ -45,6 +46,36 @@ impl Local {
 
     pub fn is_in_own_work(&self) -> bool {
         self.inside.get().stack_pointer == OWN_WORK
+    }
+
+    /// Whether the stack shows that the outer call is gone, although nothing has overwritten its frame.
+    /// This unwinds, so it is for the rare calls that come from the program while it seems to be inside MPI.
+    pub fn was_abandoned(&self) -> bool {
+        const GO_ON: c_int = 0;
+        const STOP: c_int = 4;
+        unsafe extern "C" {
+            fn _Unwind_Backtrace(
+                visit: extern "C" fn(*mut c_void, &mut Search) -> c_int,
+                search: &mut Search,
+            ) -> c_int;
+            fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+        }
+        #[repr(C)]
+        struct Search {
+            outer: usize,
+            reached: usize,
+        }
+        extern "C" fn visit(frame: *mut c_void, search: &mut Search) -> c_int {
+            // SAFETY: the unwinder's own context.
+            search.reached = unsafe { _Unwind_GetCFA(frame) };
+            if search.reached < search.outer { GO_ON } else { STOP }
+        }
+        let mut search = Search { outer: self.inside.get().stack_pointer, reached: 0 };
+        if search.outer != OWN_WORK {
+            // SAFETY: `visit` takes what is given here.
+            unsafe { _Unwind_Backtrace(visit, &mut search) };
+        }
+        search.reached > search.outer
     }
 
     pub fn admits_callbacks(&self) -> bool {

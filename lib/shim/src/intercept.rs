@@ -9,7 +9,7 @@ use crate::call::{Arguments, Call};
 use crate::exports::Export;
 use crate::fault::shielded;
 use crate::guard::Local;
-use crate::library::StatusSpace;
+use crate::library::{Library, StatusSpace};
 use crate::site::{self, Origin};
 use crate::{job, library, objects};
 
@@ -41,7 +41,9 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
         Err(code) => return code,
     };
     let local = Local::get();
-    let is_nested = local.is_nested(caller.stack_pointer);
+    let is_from_mpi = export.is_profiling
+        || Library::get().is_none_or(|library| library.addresses.contains(&caller.return_address));
+    let is_nested = local.is_nested(caller.stack_pointer) && (is_from_mpi || !local.was_abandoned());
     let is_callback = || {
         local.admits_callbacks()
             && arguments.row().kind != Kind::Finalize
@@ -58,7 +60,7 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
 
 #[inline(always)]
 fn record<const F: u16>(export: &Export, next: usize, arguments: Arguments<F>, caller: Caller) -> i32 {
-    let call = Call::begin(arguments, caller, export.is_profiling);
+    let call = Call::begin(arguments, caller, export);
     if job::is_turning_point(arguments.row().kind) {
         return job::turn(next, arguments.erased(), call.map(Call::erased));
     }

@@ -64,6 +64,16 @@ pub fn containing(address: usize) -> Option<Loaded> {
     find_map(|module| module.segment_at(address).is_some().then_some(module))
 }
 
+/// The exported function that holds `address`.
+pub fn function_at(address: usize) -> Option<String> {
+    // SAFETY: a valid place to write, whose name is then null or a C string.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let has_name = libc::dladdr(address as *const _, &mut found) != 0 && !found.dli_sname.is_null();
+        has_name.then(|| CStr::from_ptr(found.dli_sname).to_string_lossy().into_owned())
+    }
+}
+
 impl Loaded {
     pub fn addresses(&self, header: &Elf64_Phdr) -> Range<usize> {
         let start = self.bias.wrapping_add(header.p_vaddr as usize);

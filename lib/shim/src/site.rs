@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, UnwinderNative};
 use rankfold_mpi_api::abi::{BINDING_LIBRARIES, PLUGIN_LIBRARIES};
+use rustc_hash::FxHashMap;
 
 use crate::arch::{self, Caller};
+use crate::exports::Export;
 use crate::fault::shielded;
 use crate::library::Library;
 use crate::modules::{self, Loaded};
@@ -25,7 +27,7 @@ pub enum Origin {
 }
 
 fn origin_of(module: &Loaded) -> Origin {
-    let is_core = Library::get().is_some_and(|library| module.range().contains(&library.some_address));
+    let is_core = Library::get().is_some_and(|library| module.range() == library.addresses);
     // Where MPI is linked into the executable, the two cannot be told apart.
     if (is_core && !module.name.is_empty()) || module.is_named(PLUGIN_LIBRARIES) {
         Origin::Mpi
@@ -49,20 +51,22 @@ pub struct Sites {
     program_pages: [usize; PAGES],
     known: Vec<(Range<usize>, Origin)>,
     unwinding: Option<Unwinding>,
+    /// What [`Self::is_not_about_types`] has found.
+    entries: FxHashMap<u64, bool>,
 }
 
 impl Sites {
     pub fn new() -> Self {
-        Self { program_pages: [0; PAGES], known: Vec::new(), unwinding: None }
+        Self { program_pages: [0; PAGES], known: Vec::new(), unwinding: None, entries: FxHashMap::default() }
     }
 
     /// The return address in the program, or `None` for a call that MPI makes to itself.
     #[inline(always)]
-    pub fn find(&mut self, caller: Caller, is_profiling_name: bool) -> Option<u64> {
+    pub fn find(&mut self, caller: Caller, export: &Export) -> Option<u64> {
         if self.is_known_program(caller.return_address) {
             return Some(caller.return_address as u64);
         }
-        self.search(caller.return_address, caller.stack_pointer, caller.frame_pointer, is_profiling_name)
+        self.search(caller.return_address, caller.stack_pointer, caller.frame_pointer, export)
     }
 
     #[inline(always)]
@@ -76,24 +80,41 @@ impl Sites {
         return_address: usize,
         stack_pointer: usize,
         frame_pointer: usize,
-        is_profiling_name: bool,
+        export: &Export,
     ) -> Option<u64> {
         match self.origin(return_address) {
             Origin::Program => Some(return_address as u64),
             Origin::Binding => {
                 let caller = Caller { return_address, stack_pointer, frame_pointer };
-                Some(shielded(|| self.leave_binding(caller))?.unwrap_or(UNKNOWN))
+                shielded(|| match self.leave_binding(caller) {
+                    Some((_, entry))
+                        if export.row().name.starts_with("MPI_Type_") && self.is_not_about_types(entry) =>
+                    {
+                        None
+                    }
+                    found => Some(found.map_or(UNKNOWN, |(site, _)| site)),
+                })?
             }
             // If the library called a pointer, this is the last call of one of the program's callbacks.
             Origin::Mpi => {
                 // SAFETY: a return address in the library, which has code before it.
-                let is_own = is_profiling_name || unsafe { arch::called_by_name(return_address) };
+                let is_own = export.is_profiling || unsafe { arch::called_by_name(return_address) };
                 (!is_own).then_some(UNKNOWN)
             }
         }
     }
 
-    fn leave_binding(&mut self, caller: Caller) -> Option<u64> {
+    /// MPICH's `mpi_f08` makes datatypes of its own for an array section, inside `MPI_Send` or the like.
+    fn is_not_about_types(&mut self, entry: u64) -> bool {
+        let is_other = |name: String| !name.to_lowercase().contains("type");
+        *self
+            .entries
+            .entry(entry)
+            .or_insert_with(|| modules::function_at(entry as usize).is_some_and(is_other))
+    }
+
+    /// The return address in the program, and that in the binding's function which the program called.
+    fn leave_binding(&mut self, caller: Caller) -> Option<(u64, u64)> {
         let stack = caller.stack_pointer as u64..(caller.stack_pointer + BINDING_STACK) as u64;
         // SAFETY: the binding's own unwind tables lead only into its live frames.
         let word_at = |at| unsafe { (at as *const u64).read() };
@@ -102,10 +123,11 @@ impl Sites {
         let mut frame = FrameAddress::from_return_address(caller.return_address as u64)?;
         for _ in 0..BINDING_FRAMES {
             let (unwinder, cache) = self.unwinding.as_mut()?;
+            let inner = frame.address();
             let address = unwinder.unwind_frame(frame, &mut registers, cache, &mut read).ok()??;
             frame = FrameAddress::from_return_address(address)?;
             match self.origin(frame.address() as usize) {
-                Origin::Program => return Some(frame.address()),
+                Origin::Program => return Some((frame.address(), inner)),
                 Origin::Binding => {}
                 Origin::Mpi => break,
             }

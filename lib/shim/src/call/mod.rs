@@ -16,7 +16,7 @@ use rankfold_mpi_api::{Kind, Role};
 pub use requests::Requests;
 
 use crate::arch::Caller;
-use crate::exports::ANY_FUNCTION;
+use crate::exports::{ANY_FUNCTION, Export};
 use crate::fault::shielded;
 use crate::library::{Library, Status, StatusSpace, out};
 use crate::objects::{self, Asking};
@@ -37,11 +37,11 @@ pub struct Call<const F: u16 = ANY_FUNCTION> {
 impl<const F: u16> Call<F> {
     /// `None` if this call is not to be recorded.
     #[inline(always)]
-    pub fn begin(mut arguments: Arguments<F>, caller: Caller, is_profiling_name: bool) -> Option<Self> {
+    pub fn begin(mut arguments: Arguments<F>, caller: Caller, export: &Export) -> Option<Self> {
         let (library, row) = (Library::get()?, arguments.row());
         let mut recording = Recording::current(matches!(row.kind, Kind::Init | Kind::SessionInit))?;
         let thread = recording.get();
-        let site = thread.sites.find(caller, is_profiling_name)?;
+        let site = thread.sites.find(caller, export)?;
         let is_hidden = thread.is_paused && !crate::job::is_turning_point(row.kind);
         let blank = Shape::new(row.function.0, site).hidden_if(is_hidden);
 

@@ -100,7 +100,8 @@ fn link_all(scope: Scope) {
 /// Fails with the library's own account of itself.
 fn identify(outer: Scope) -> Result<Library, String> {
     let landmark = outer.find(LANDMARK).ok_or("it has no profiling interface")?;
-    let scope = modules::containing(landmark).and_then(|module| Scope::of(&module.name)).unwrap_or(outer);
+    let module = modules::containing(landmark);
+    let scope = module.as_ref().and_then(|module| Scope::of(&module.name)).unwrap_or(outer);
     let mut version = vec![0u8; MAX_LIBRARY_VERSION_BYTES + 1];
     // SAFETY: no ABI allows longer text, and this may be called before `MPI_Init`.
     unsafe { call_with_words(landmark, &[out(&mut version[..]), out(&mut 0i32)]) };
@@ -129,7 +130,7 @@ fn identify(outer: Scope) -> Result<Library, String> {
         handle_mask: usize::MAX >> (usize::BITS as usize - 8 * abi.handle_bytes),
         abi,
         title,
-        some_address: landmark,
+        addresses: module.map(|module| module.range()).unwrap_or_default(),
         own: OWN_NAMES.iter().map(find_own).collect(),
     })
 }

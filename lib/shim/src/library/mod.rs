@@ -5,6 +5,7 @@ mod hide;
 mod status;
 
 use std::io;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use rankfold_mpi_api::MAX_ARGUMENTS;
@@ -63,7 +64,8 @@ pub struct Library {
     pub handle_mask: usize,
     /// Its name and version.
     pub title: String,
-    pub some_address: usize,
+    /// Those that the library itself takes, without its plug-ins and bindings.
+    pub addresses: Range<usize>,
     own: Vec<usize>,
 }
 
