@@ -14,6 +14,28 @@ fn main() {
     println!("cargo::rerun-if-env-changed=RANKFOLD_SHIM");
     let shim = env::var_os("RANKFOLD_SHIM").map_or_else(build_shim, PathBuf::from);
     println!("cargo::rustc-env=SHIM_PATH={}", shim.display());
+    build_file_functions();
+}
+
+/// The library for `--io` is one small file that needs no other crate.
+fn build_file_functions() {
+    const SOURCE: &str = "../lib/io/src/lib.rs";
+    println!("cargo::rerun-if-changed={SOURCE}");
+    let built = Command::new(variable("RUSTC"))
+        .args([
+            SOURCE,
+            "--crate-name=rankfold_io",
+            "--crate-type=cdylib",
+            "--edition=2024",
+            "-O",
+            "-Cstrip=symbols",
+        ])
+        .args(["--target", &variable("TARGET"), "--out-dir", &variable("OUT_DIR")])
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
+        .args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()))
+        .status()
+        .expect("rustc can be run");
+    assert!(built.success(), "the library for --io did not build");
 }
 
 fn build_shim() -> PathBuf {

@@ -70,6 +70,18 @@ def source_cost(*options: str) -> Case:
     return Case("ns a call", OWN, prepare, "added")
 
 
+def per_event(mode: str, iterations: int, unit: str, *options: str) -> Case:
+    """What a source other than MPI adds. LLVM's OpenMP runtime is linked first, so it is the one used."""
+
+    def prepare(scale: float) -> Measure:
+        words = program("sources.c", "openmpi", "-fopenmp", "-l:libomp.so.5")
+        count = str(max(1, int(iterations * scale)))
+        job = Job((*words, mode, count), ranks=1, options=("--no-fold", *options), binding="none")
+        return lambda tool: job.under(tool).number("ns_per_call=")
+
+    return Case(unit, OWN, prepare, "added")
+
+
 def printed(mode: str, iterations: int, label: str) -> Callable[[float], Measure]:
     return lambda scale: lambda tool: callcost(mode, iterations * scale).under(tool).number(label)
 
@@ -181,6 +193,10 @@ BREADTH = {
     "comms": per_call("comms", 1_000_000, ALL),
     "alltoallv": per_call("alltoallv", 200, unbound_ranks=64),
     "rma": per_call("rma", 2_000_000),
+    "regions": per_event("regions", 3_000_000, "ns a region"),
+    "openmp": per_event("openmp", 200_000, "ns a team", "--openmp"),
+    "io": per_event("posix", 500_000, "ns a call", "--io"),
+    "stdio": per_event("stdio", 3_000_000, "ns a call", "--io"),
     "merge-cores": Case("s", PAIR, merge_cores),
     "zoom": afterwards("rankfold-merge", "--from", "0.3s", "--to", "0.31s"),
     "report": afterwards("rankfold-report"),

@@ -13,6 +13,7 @@ mod languages;
 mod large_jobs;
 mod launch;
 mod lifecycle;
+mod marks;
 mod meters;
 mod report;
 mod samples;

@@ -11,13 +11,16 @@ use std::time::SystemTime;
 use std::{env, ptr};
 
 use anyhow::Context;
-use rankfold_launch::{NESTED_VARIABLE, Options, Settings, is_first_process};
+use rankfold_launch::{KOKKOS_VARIABLE, NESTED_VARIABLE, NVTX_VARIABLE, Options, Settings, is_first_process};
 use rankfold_profile::text::printable;
 pub use unpack::Shim;
 
 /// As a shell has them.
 const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
+
+/// Preloaded only for `--io`, so that a program's file calls do not otherwise pass through us.
+const FILE_FUNCTIONS: Shim = Shim { bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librankfold_io.so")) };
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -80,6 +83,8 @@ pub fn run(Arguments { options, list_counters, command }: Arguments, shim: &Shim
 fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()> {
     let Some(path) = program::find(program) else { return Ok(()) };
     program::check_takes_preload(&path)?;
+    let file_functions = options.io.then(|| FILE_FUNCTIONS.unpack()).transpose()?;
+    let wants_regions = !options.no_regions;
     let settings = Settings {
         options,
         directory: env::current_dir().context("the working directory is gone")?.into(),
@@ -90,6 +95,13 @@ fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()>
     let (settings, library) = (settings.to_variable()?, shim.unpack()?);
     set(Settings::VARIABLE, settings.as_ref());
     set(NESTED_VARIABLE, &env::var_os(NESTED_VARIABLE).unwrap_or_else(|| "0".into()));
+    // Another tool's value stays.
+    for name in [NVTX_VARIABLE, KOKKOS_VARIABLE].into_iter().filter(|_| wants_regions) {
+        if env::var_os(name).is_none_or(|tool| tool.is_empty()) {
+            set(name, library.as_os_str());
+        }
+    }
+    file_functions.inspect(|library| prepend("LD_PRELOAD", library.as_os_str()));
     // First, so that another preloaded tool is called by us and both work.
     prepend("LD_PRELOAD", library.as_os_str());
     // AddressSanitizer aborts a program if any library is loaded before it.

@@ -11,7 +11,7 @@ use crate::comms::GroupTable;
 use crate::note::Outbox;
 use crate::peer_table::PeerTable;
 use crate::roster::Roster;
-use crate::sites::SiteTable;
+use crate::sites::{Interner, SiteTable};
 use crate::timeline::Canvas;
 use crate::waits::Waits;
 use crate::{Observer, SiteId};
@@ -36,6 +36,8 @@ pub struct Context<'a, 'o> {
     pub roster: Roster,
     pub outbox: Outbox,
     pub sites: SiteTable,
+    /// Of regions and files.
+    pub names: Interner<String>,
     pub groups: GroupTable<'a>,
     pub waits: Waits,
     /// For each site and kind of wait, the time by the rank that caused it.
@@ -61,6 +63,7 @@ impl<'o> Context<'_, 'o> {
             roster,
             outbox,
             sites: SiteTable::default(),
+            names: Interner::default(),
             groups: GroupTable::default(),
             waits: Waits::default(),
             causes: Vec::new(),

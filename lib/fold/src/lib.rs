@@ -16,6 +16,7 @@ mod context;
 mod error;
 mod exchange;
 mod mailbox;
+mod marks;
 mod matching;
 mod note;
 mod observer;
@@ -39,6 +40,7 @@ use std::ops::Range;
 
 pub use error::Error;
 pub use exchange::{Alone, Exchange, ThreadExchange};
+pub use marks::NameId;
 pub use observer::{CollectiveId, Message, Observer, Place, Role, Span, Wait};
 pub use options::{Share, TimelineOptions};
 use rankfold_format::{Members, RankFile};
@@ -63,6 +65,14 @@ pub struct Fold {
     pub wall: Range<u64>,
     /// From the earliest end of `MPI_Init` to the latest start of `MPI_Finalize`.
     pub measured: Range<u64>,
+    /// The text of each of this worker's [`NameId`]s.
+    pub names: Vec<String>,
+}
+
+impl Fold {
+    pub fn name(&self, name: NameId) -> &str {
+        &self.names[name.0 as usize]
+    }
 }
 
 /// Folds `share` in step with the rest of `team`, who must all give the same `timeline`.

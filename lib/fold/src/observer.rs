@@ -6,7 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use rankfold_format::{Call, RankFile, Shape};
 use rankfold_profile::WaitKind;
 
-use crate::{Error, SiteId};
+use crate::timeline::Bar;
+use crate::{Error, NameId, SiteId};
 
 /// A moment on a thread. Like all times here, it is on the job's common clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Pod, Zeroable)]
@@ -85,7 +86,7 @@ pub trait Observer {
     /// Before any call of the rank.
     fn rank(&mut self, file: &RankFile) {}
 
-    /// A call, a run of polls or a mark. `busy_from_ns` is where its time in MPI counts from: its
+    /// A call or a run of polls. `busy_from_ns` is where its time in MPI counts from: its
     /// entry, or the end of the poll just before it. It is `None` for polls with work between them.
     fn call(&mut self, rank: u32, thread: u32, site: SiteId, call: &Call<'_>, busy_from_ns: Option<u64>) {}
 
@@ -100,6 +101,16 @@ pub trait Observer {
 
     /// Records were lost here, and with them the ends of the rank's active requests.
     fn gap(&mut self, rank: u32, thread: u32) {}
+
+    /// A region begins, in order with its thread's calls. Regions nest, and each one ends. One that outlives
+    /// the region around it ends there too, and then `is_resumed`, which is not another call of it.
+    fn region_begin(&mut self, place: Place, name: NameId, is_resumed: bool) {}
+
+    /// The thread's innermost region ends.
+    fn region_end(&mut self, place: Place) {}
+
+    /// A region, range, moment, OpenMP state or file operation has ended. None is a summary.
+    fn bar(&mut self, rank: u32, thread: u32, bar: &Bar) {}
 
     /// A matched message, at its receiver.
     fn message(&mut self, message: &Message) {}

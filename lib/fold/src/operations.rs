@@ -24,7 +24,9 @@ impl Playing {
     /// This call, as one that awaits word of other ends.
     #[inline(always)]
     fn kept(&mut self, cx: &mut Context<'_, '_>) -> CallId {
-        *self.kept.get_or_insert_with(|| cx.waits.keep(self.span, self.prelude, self.site, self.is_hidden))
+        *self.kept.get_or_insert_with(|| {
+            cx.waits.keep(self.span, self.prelude, self.site, self.region, self.is_hidden)
+        })
     }
 
     /// As [`Self::kept`], for one more receive or probe.

@@ -6,9 +6,12 @@ use rankfold_format::{Call, Members, Mode, Op, RankFile, Shape};
 use rankfold_profile::Traffic;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Span;
 use crate::comms::RankComms;
 use crate::context::Context;
 use crate::mailbox::Mailbox;
+use crate::marks::Marks;
+use crate::marks::regions::OUTSIDE;
 use crate::note::BrokeOff;
 use crate::peer_table::PeerTable;
 use crate::requests::{Operation, Request, Requests};
@@ -16,7 +19,6 @@ use crate::sites::{NO_SITE, RankSites, Tally};
 use crate::stuck::Stuck;
 use crate::timeline::{Content, Slice, Track};
 use crate::waits::{CallId, Prelude};
-use crate::{SiteId, Span};
 
 /// A loop that takes no longer than this between polls does nothing else.
 const SPIN_GAP_NS: u64 = 200;
@@ -45,6 +47,8 @@ pub struct Playing {
     /// Indices into the rank's sites and communicators. The communicator is that of the last record.
     pub site: u32,
     pub comm: u32,
+    /// The innermost region, as a node of the rank's tree.
+    pub region: u32,
     pub is_hidden: bool,
     /// It never returned.
     pub is_open: bool,
@@ -80,6 +84,8 @@ pub struct Rank<'a> {
     /// The site and communicator of each receive that awaits its size, by its order.
     pub unsized_receives: FxHashMap<u64, (u32, u32)>,
     pub life: Life,
+    /// `None` until its first mark.
+    pub marks: Option<Box<Marks>>,
     pub received_from: PeerTable<Traffic>,
     pub waited_for: PeerTable<u64>,
     activity_row: u32,
@@ -113,6 +119,7 @@ impl<'a> Rank<'a> {
             mailbox: Mailbox::default(),
             unsized_receives: FxHashMap::default(),
             life: Life::default(),
+            marks: None,
             received_from: PeerTable::default(),
             waited_for: PeerTable::default(),
             activity_row: file.rank / cx.ranks_per_row(),
@@ -161,14 +168,6 @@ impl<'a> Rank<'a> {
                 }
                 _ => Content::of_call(&playing, call.shapes, comm),
             });
-        }
-    }
-
-    /// Events of other sources than MPI take no part in matching or in the time in MPI.
-    #[cold]
-    fn play_mark(&mut self, thread: u32, call: &Call<'_>, cx: &mut Context<'_, '_>) {
-        if let Some(observer) = &mut cx.observer {
-            observer.call(self.number, thread, SiteId::default(), call, None);
         }
     }
 
@@ -231,8 +230,15 @@ impl<'a> Rank<'a> {
             _ if self.life.finalize_ns.is_some() => {}
             _ => self.spend_in_mpi(busy_from_ns..leave_ns, work_ns, cx),
         }
+        let mut region = OUTSIDE;
+        if let Some(marks) = &mut self.marks {
+            let is_measured = op != Op::Init && self.life.finalize_ns.is_none();
+            let calls = if is_hidden { 0 } else { call.calls };
+            region = marks.spend_in_mpi(thread, calls, leave_ns - busy_from_ns - work_ns, is_measured);
+        }
         let moved = Tally::default();
-        let playing = Playing { span, prelude, site, comm: 0, is_hidden, is_open: false, kept: None, moved };
+        let playing =
+            Playing { span, prelude, site, region, comm: 0, is_hidden, is_open: false, kept: None, moved };
         (playing, (work_ns == 0).then_some(busy_from_ns))
     }
 
@@ -276,6 +282,7 @@ impl<'a> Rank<'a> {
         if let Some(observer) = &mut cx.observer {
             observer.gap(self.number, thread);
         }
+        self.cut_marks(thread, cx);
         let lane = &mut self.lanes[thread as usize];
         (lane.last_site, lane.polling, self.has_gap) = (NO_SITE, None, true);
         let lost_from_ns = lane.last_leave_ns;
@@ -298,6 +305,7 @@ impl<'a> Rank<'a> {
         let is_open = self.file.threads.iter().any(|stream| stream.open_call.is_some());
         let silent_ns = if is_whole || is_open { alive_ns } else { last_call_ns };
         self.life.end_ns = self.life.finalize_ns.unwrap_or(silent_ns).max(self.life.start_ns);
+        self.end_marks(silent_ns, cx);
         self.stop_pairing(cx);
     }
 

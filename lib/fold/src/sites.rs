@@ -67,7 +67,7 @@ pub fn place_of(address: u64, modules: &[Module]) -> Option<(ModuleKey, u64)> {
 }
 
 impl SiteTable {
-    fn number(&mut self, shape: &Shape, modules: &[Module]) -> SiteId {
+    pub fn number(&mut self, shape: &Shape, modules: &[Module]) -> SiteId {
         let code = place_of(shape.site, modules).map(|(key, offset)| (self.modules.number(key), offset));
         SiteId(self.sites.number(SiteKey { function: Function(shape.function), code }))
     }

@@ -47,6 +47,7 @@ pub struct PendingCall {
     pub prelude: Prelude,
     /// Index into the rank's sites.
     pub site: u32,
+    region: u32,
     pub is_hidden: bool,
     /// Other ends still unknown, and one more while the call is being read.
     unknown: u32,
@@ -85,9 +86,10 @@ impl Waits {
 
     /// Starts to keep a call. [`Rank::release`] must follow when all its records are read.
     #[inline(always)]
-    pub fn keep(&mut self, span: Span, prelude: Prelude, site: u32, is_hidden: bool) -> CallId {
+    pub fn keep(&mut self, span: Span, prelude: Prelude, site: u32, region: u32, is_hidden: bool) -> CallId {
         let (cause, kind) = (Place::NOWHERE, WaitKind::LateSender);
-        let call = PendingCall { span, prelude, site, is_hidden, unknown: 1, until_ns: 0, cause, kind };
+        let call =
+            PendingCall { span, prelude, site, region, is_hidden, unknown: 1, until_ns: 0, cause, kind };
         CallId(self.calls.insert(call))
     }
 
@@ -183,6 +185,9 @@ impl Rank<'_> {
         let (polled_ns, blocked_ns) = call.waited_ns();
         let wait_ns = polled_ns + blocked_ns;
         self.sites.sites[call.site as usize].wait_ns[kind as usize] += wait_ns;
+        if let Some(marks) = &mut self.marks {
+            marks.regions.spend_waiting(call.region, wait_ns);
+        }
         *self.waited_for.at(cause.rank, cx.roster.ranks()) += wait_ns;
         cx.blame(span.site, kind, cause.rank, wait_ns);
         let shown = if polled_ns > blocked_ns {

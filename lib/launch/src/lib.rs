@@ -16,7 +16,7 @@ use std::hash::{Hash, Hasher};
 pub use directory::Directory;
 pub use job::{Job, is_first_process, kept_environment};
 pub use run_directory::{RunDirectory, was_recorded_since};
-pub use settings::{NESTED_VARIABLE, Options, Settings};
+pub use settings::{KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE, NESTED_VARIABLE, NVTX_VARIABLE, Options, Settings};
 
 /// A hash that is the same in every process of a job.
 pub fn digest(value: impl Hash) -> u64 {

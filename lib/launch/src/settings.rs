@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 /// "0" until a process initialises MPI, and "1" for its descendants, whose jobs are not the user's run.
 pub const NESTED_VARIABLE: &str = "RANKFOLD_NESTED";
 
+/// Where NVTX and Kokkos look for a tool. Kokkos before 3.7 knows only the last.
+pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
+pub const KOKKOS_VARIABLE: &str = "KOKKOS_TOOLS_LIBS";
+pub const KOKKOS_OLD_VARIABLE: &str = "KOKKOS_PROFILE_LIBRARY";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 pub struct Options {
@@ -18,6 +23,18 @@ pub struct Options {
     /// Only record, and leave the trace and the profile to rankfold-merge
     #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_NO_FOLD", value_parser = switch))]
     pub no_fold: bool,
+
+    /// Record POSIX and stdio file operations: bytes and time for each file
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_IO", value_parser = switch))]
+    pub io: bool,
+
+    /// Record OpenMP parallel regions and idle time. Needs LLVM's runtime or one like it, not GCC's
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_OPENMP", value_parser = switch))]
+    pub openmp: bool,
+
+    /// Ignore the program's annotations (NVTX, ROCTx, Kokkos, Caliper, TAU and rankfold.h)
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_NO_REGIONS", value_parser = switch))]
+    pub no_regions: bool,
 
     /// Promise that every rank runs under rankfold-run with this option. Ranks that write to a
     /// directory on each host can then compare clocks and fold. A broken promise hangs the job

@@ -50,8 +50,10 @@ model! {
         Clock,
         /// Source lines could not be had, as for a rebuilt program.
         Symbols,
-        /// Samples, counters or meters that were asked for are missing, partial or estimated.
+        /// What a source other than MPI was asked to record is missing, partial or estimated.
         Measurement,
+        /// Regions were unbalanced, or still open at the end.
+        Regions,
         /// A list was cut to keep this file small. Totals stay exact.
         Cut,
     }

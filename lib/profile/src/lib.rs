@@ -15,6 +15,7 @@ macro_rules! model {
 
 mod calls;
 mod job;
+mod marks;
 mod messages;
 mod meters;
 mod rank_set;
@@ -24,6 +25,7 @@ mod waits;
 
 pub use calls::*;
 pub use job::*;
+pub use marks::*;
 pub use messages::*;
 pub use meters::*;
 pub use rank_set::RankSet;
@@ -49,6 +51,15 @@ model! {
         pub waits: Vec<WaitProfile>,
         /// The stretches between MPI calls that took the most time, largest first.
         pub computation: Vec<Stretch>,
+        /// The regions that the program named, by name. Largest total time first.
+        pub regions: Vec<Region>,
+        /// The same by path, depth first. Among those of one parent, largest total time first.
+        pub region_tree: Vec<RegionNode>,
+        pub region_mistakes: RegionMistakes,
+        /// Null unless --openmp saw a parallel region.
+        pub openmp: Option<OpenMp>,
+        /// Null unless --io saw a file.
+        pub io: Option<Io>,
         pub messages: Messages,
         /// Largest time first.
         pub communicators: Vec<CommunicatorProfile>,

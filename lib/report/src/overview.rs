@@ -89,6 +89,23 @@ impl Report<'_> {
         gauges
     }
 
+    /// A product of its own, over threads rather than ranks. Empty without `--openmp`.
+    pub(crate) fn hybrid_gauges(&self) -> Vec<Gauge> {
+        let openmp = self.profile.openmp.iter().filter(|_| !self.gauges().is_empty());
+        let gauges = openmp.flat_map(|openmp| {
+            [
+                (
+                    "hybrid efficiency",
+                    openmp.hybrid_efficiency,
+                    "The share of all threads' time spent computing.",
+                ),
+                ("MPI", openmp.mpi_efficiency, "The share of all threads' time that MPI does not take."),
+                ("OpenMP", openmp.thread_efficiency, "The share of the rest in which threads compute."),
+            ]
+        });
+        gauges.map(|(name, value, meaning)| Gauge { name, value, meaning }).collect()
+    }
+
     fn busiest_ns(&self) -> u64 {
         self.profile.ranks.iter().map(|rank| rank.useful_ns).max().unwrap_or(0)
     }

@@ -58,16 +58,18 @@ impl Report<'_> {
         if let Some(split) = self.time_split().filter(|_| !stall::fills_the_run(self)) {
             paragraph(out, PLAIN, "", &split)?;
         }
-        let gauges: Vec<String> =
-            self.gauges().iter().map(|gauge| format!("{} {}", gauge.name, percent(gauge.value))).collect();
-        // Each product begins with the last factor of the one before.
-        for product in gauges.windows(3).step_by(2) {
-            paragraph(
-                out,
-                PLAIN,
-                "",
-                &format!("{} = {} × {}", capitalised(&product[0]), product[1], product[2]),
-            )?;
+        for gauges in [self.gauges(), self.hybrid_gauges()] {
+            let gauges: Vec<String> =
+                gauges.iter().map(|gauge| format!("{} {}", gauge.name, percent(gauge.value))).collect();
+            // Each product begins with the last factor of the one before.
+            for product in gauges.windows(3).step_by(2) {
+                paragraph(
+                    out,
+                    PLAIN,
+                    "",
+                    &format!("{} = {} × {}", capitalised(&product[0]), product[1], product[2]),
+                )?;
+            }
         }
         Ok(())
     }

@@ -23,6 +23,7 @@ struct Inside {
 pub struct Local {
     inside: Cell<Inside>,
     pub thread: Cell<*mut Thread>,
+    pub is_compressing: Cell<bool>,
 }
 
 const _: () = assert!(size_of::<Local>() <= arch::THREAD_LOCAL_BYTES);

@@ -13,6 +13,7 @@ mod intercept;
 mod job;
 mod kept_file;
 mod library;
+mod marks;
 mod message;
 mod modules;
 mod objects;

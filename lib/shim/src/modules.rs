@@ -60,6 +60,19 @@ pub fn for_each(mut visit: impl FnMut(Loaded)) {
     });
 }
 
+/// How many modules have ever been loaded.
+pub fn loads() -> usize {
+    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, loads: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a module, and hands back the place that is given below.
+        unsafe { *loads.cast() = (*info).dlpi_adds as usize };
+        1
+    }
+    let mut loads = 0usize;
+    // SAFETY: `first` knows the type of the place.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut loads).cast()) };
+    loads
+}
+
 pub fn containing(address: usize) -> Option<Loaded> {
     find_map(|module| module.segment_at(address).is_some().then_some(module))
 }

@@ -69,6 +69,14 @@ impl Sites {
         self.search(caller.return_address, caller.stack_pointer, caller.frame_pointer, export)
     }
 
+    /// For an address that needs no looking through. Its module is put in the rank file.
+    pub fn plain(&mut self, address: usize) -> u64 {
+        if !self.is_known_program(address) {
+            self.origin(address);
+        }
+        address as u64
+    }
+
     #[inline(always)]
     fn is_known_program(&self, address: usize) -> bool {
         self.program_pages[(address >> PAGE_SHIFT) % PAGES] == address >> PAGE_SHIFT

@@ -83,6 +83,12 @@ impl Layout {
         describe(self.next_number(), track, blocks)
     }
 
+    /// A track of slices that belongs to the track of `thread`.
+    pub fn beneath(&mut self, thread: u32, name: &str, blocks: &mut Blocks) -> u32 {
+        let (name, parent_uuid) = (Some(name.to_owned()), Some(thread.into()));
+        self.track(TrackDescriptor { name, parent_uuid, ..TrackDescriptor::default() }, blocks)
+    }
+
     /// `None` past a hundred million threads in all.
     pub fn tid(&self, rank: u32, thread: u32) -> Option<u32> {
         (thread < self.tids_per_rank).then(|| self.first_tid + rank * self.tids_per_rank + thread)

@@ -1,5 +1,6 @@
 //! `trace.pftrace`. Each worker encodes and compresses its own tracks; worker 0 writes the blocks.
 
+mod bars;
 mod blocks;
 mod heading;
 mod layout;
@@ -12,6 +13,7 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/perfetto.rs"));
 }
 
+use rankfold_fold::timeline::Band;
 use rankfold_fold::{Error, Fold, Team};
 
 use self::blocks::Blocks;
@@ -51,6 +53,12 @@ pub fn write_trace(
                 let id = layout.thread(rank.rank, thread, &mut blocks);
                 let mut sequence = Sequence::open(id, fold.wall.start, &mut blocks);
                 slices::write_track(&mut sequence, track, &fold.sites, &timeline.communicators);
+                for (band, drawn) in Band::ALL.into_iter().zip(std::mem::take(&mut track.bars)) {
+                    for row in bars::rows(band, drawn) {
+                        let id = layout.beneath(id, bars::title(band), &mut blocks);
+                        bars::write_row(&mut Sequence::open(id, fold.wall.start, &mut blocks), &row, fold);
+                    }
+                }
             }
             measured::write_samples(&rank, &fold.stacks, fold.wall.start, &mut layout, &mut blocks);
         }

@@ -1,6 +1,6 @@
 //! The events of one track, as a sequence with its own clock and interned names.
 
-use rankfold_fold::timeline::Counter;
+use rankfold_fold::timeline::{Counter, Subject};
 use rankfold_profile::Location;
 use rustc_hash::FxHashMap;
 
@@ -24,6 +24,8 @@ pub struct Sequence<'a> {
     now_ns: u64,
     /// Names are constants, so their address tells them apart.
     event_names: FxHashMap<*const str, u64>,
+    /// A track has these or those, so their numbers cannot clash.
+    subjects: FxHashMap<Subject, u64>,
     argument_names: FxHashMap<*const str, u64>,
     texts: FxHashMap<u32, u64>,
     locations: FxHashMap<u32, u64>,
@@ -65,7 +67,16 @@ impl<'a> Sequence<'a> {
         });
         let [event_names, argument_names] = Default::default();
         let [texts, locations] = Default::default();
-        Self { blocks, packet, now_ns: origin_ns, event_names, argument_names, texts, locations }
+        Self {
+            blocks,
+            packet,
+            now_ns: origin_ns,
+            event_names,
+            subjects: FxHashMap::default(),
+            argument_names,
+            texts,
+            locations,
+        }
     }
 
     pub fn event(&mut self) -> &mut TrackEvent {
@@ -76,6 +87,11 @@ impl<'a> Sequence<'a> {
         let add = |data: &mut InternedData, iid| data.event_names.push(named(iid, name));
         self.event().name_iid = intern(&mut self.event_names, name, &mut self.packet, add);
         self
+    }
+
+    pub fn subject<N: AsRef<str>>(&mut self, subject: Subject, name: impl FnOnce() -> N) {
+        let add = |data: &mut InternedData, iid| data.event_names.push(named(iid, name().as_ref()));
+        self.event().name_iid = intern(&mut self.subjects, subject, &mut self.packet, add);
     }
 
     /// `key` stands for `location` throughout the sequence.

@@ -60,7 +60,8 @@ pub fn fill(
     profile: &mut Profile,
 ) -> Result<(), Error> {
     let cost = |rank: &Rank<'_>| {
-        ((total(rank).calls + rank.hidden_calls) as f64 * rank.file.cost_ns_per_call) as u64
+        let marks = rank.marks.as_ref().map_or(0, |marks| marks.count);
+        ((total(rank).calls + rank.hidden_calls + marks) as f64 * rank.file.cost_ns_per_call) as u64
     };
     let first_call_ns = |file: &RankFile| file.threads.first()?.span_ns.as_ref().map(|span| span.start);
     let rows = (0..).zip(&pass.cx.activity).map(|(row, bins)| (row, bins.areas()));

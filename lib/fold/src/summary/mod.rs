@@ -5,6 +5,7 @@ mod calls;
 mod counts;
 mod gauge;
 mod job;
+mod marks;
 mod messages;
 mod meters;
 mod notes;
@@ -42,6 +43,7 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -
     ranks::fill(team, &pass, &atlas, &measured, &mut profile)?;
     calls::fill(team, &pass, &atlas, &mut profile)?;
     messages::fill(team, &pass, &mut profile)?;
+    marks::fill(team, &pass, &atlas, &mut profile)?;
     job::fill(team, &pass, &measured, &mut profile)?;
     clocks.describe(&mut profile);
     let (stacks, samples) = samples::fill(team, &mut pass, &mut profile)?;
@@ -50,7 +52,16 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -
 
     let sites = atlas.keys.iter().map(|&key| (Function(key.1), atlas.end(key).location)).collect();
     let (wall, profile) = (pass.wall.clone(), (team.worker() == 0).then_some(profile));
-    Ok(Fold { profile, timeline: timeline(team, pass, samples, plots)?, sites, stacks, wall, measured })
+    let names = std::mem::take(&mut pass.cx.names.values);
+    Ok(Fold {
+        profile,
+        timeline: timeline(team, pass, samples, plots)?,
+        sites,
+        stacks,
+        wall,
+        measured,
+        names,
+    })
 }
 
 fn timeline(

@@ -10,7 +10,7 @@ use rankfold_mpi_api::Function;
 use rankfold_profile::{RankSet, WaitKind};
 use serde::{Deserialize, Serialize};
 
-use super::{ArrowEnd, ArrowPart, Content, FunctionShare, Slice, Track, WaitMark};
+use super::{ArrowEnd, ArrowPart, Bar, Content, FunctionShare, Slice, Track, WaitMark};
 use crate::TimelineOptions;
 use crate::bins::TimeBins;
 use crate::sites::SiteTable;
@@ -99,6 +99,16 @@ impl Canvas {
     pub fn draw(&mut self, track: &mut Track, slice: Slice) {
         self.cost.slices += 1;
         track.slices.push(slice);
+    }
+
+    #[inline]
+    pub fn draw_bar(&mut self, track: &mut Track, bar: Bar) {
+        if self.overlaps(&(bar.enter_ns..bar.leave_ns)) {
+            let bars = &mut track.bars[bar.subject.band() as usize];
+            self.cost.slices -= bars.len() as u64;
+            bar.join(bars, self.grain_ns);
+            self.cost.slices += bars.len() as u64;
+        }
     }
 
     /// `content` is only made for a call that gets a slice.
@@ -205,6 +215,7 @@ impl Canvas {
         for track in tracks {
             track.coarsen(self.grain_ns, sites);
             self.cost.slices += (track.slices.len() + track.waits.len()) as u64;
+            self.cost.slices += track.bars.iter().map(|bars| bars.len() as u64).sum::<u64>();
             track.arrows.iter().for_each(|end| self.cost.add_arrow_end(end, self.grain_ns));
         }
     }

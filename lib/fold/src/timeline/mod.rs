@@ -1,9 +1,11 @@
 //! The timeline: what each thread's track shows, within a budget of slices for the whole job.
 
+mod bars;
 mod canvas;
 mod measured;
 mod track;
 
+pub use bars::{Band, Bar, Subject};
 pub(crate) use canvas::{Canvas, Cost};
 pub use measured::{FunctionName, Plot, ShownSample, StackId, Stacks};
 use rankfold_profile::RankSet;

@@ -5,13 +5,14 @@ use rankfold_format::{Op, Shape};
 use rankfold_mpi_api::Function;
 use rankfold_profile::WaitKind;
 
+use super::{Band, Bar};
 use crate::SiteId;
 use crate::comms::Comm;
 use crate::rank::Playing;
 use crate::sites::SiteTable;
 
 /// A summary holds the short calls that begin in one cell of time, which is this many grains wide.
-const CELL_SHIFT: u32 = 2;
+pub(super) const CELL_SHIFT: u32 = 2;
 const USUAL_FUNCTIONS: usize = 4;
 
 pub struct Slice {
@@ -114,6 +115,8 @@ pub struct Track {
     /// In no order.
     pub waits: Vec<WaitMark>,
     pub arrows: Vec<ArrowEnd>,
+    /// For each band, in order of their ends.
+    pub bars: [Vec<Bar>; Band::ALL.len()],
 }
 
 #[inline]
@@ -175,7 +178,7 @@ impl Slice {
 
 impl Track {
     pub fn is_empty(&self) -> bool {
-        self.slices.is_empty() && self.arrows.is_empty()
+        self.slices.is_empty() && self.arrows.is_empty() && self.bars.iter().all(Vec::is_empty)
     }
     /// Brings the track to a coarser grain, which must be a power of two.
     pub(crate) fn coarsen(&mut self, grain_ns: u64, sites: &SiteTable) {
@@ -193,6 +196,9 @@ impl Track {
         });
         self.waits.retain(|wait| wait.slice_ns >= grain_ns);
         self.arrows.retain(|end| end.longest_ns >= grain_ns);
+        for bars in &mut self.bars {
+            std::mem::take(bars).into_iter().for_each(|bar| bar.join(bars, grain_ns));
+        }
         // What one track gives up, another may need.
         self.slices.shrink_to(self.slices.len() * 2);
         self.waits.shrink_to(self.waits.len() * 2);

@@ -2,6 +2,7 @@
 
 mod deaths;
 mod generated;
+mod marks;
 mod messages;
 mod random;
 mod script;

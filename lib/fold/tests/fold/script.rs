@@ -122,6 +122,10 @@ impl Script {
         self
     }
 
+    pub fn define(&mut self, rank: u32, definition: &Definition) {
+        self.writers[rank as usize].as_mut().unwrap().0.define(definition).unwrap();
+    }
+
     /// Makes communicator `id` of `local`, and of `remote` too if that is not empty.
     pub fn communicator(&mut self, id: u32, local: &[u32], remote: &[u32]) -> &mut Self {
         let members = |ranks: &[u32]| ranks.iter().copied().map(Some).collect();

@@ -95,11 +95,9 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
         agreeing(slow, "", " each"),
         duration(load.others_mean_ns)
     )];
-    evidence.extend(extra_time::functions(
-        report,
-        slow,
-        load.slow_mean_ns.saturating_sub(load.others_mean_ns),
-    ));
+    let extra_ns = load.slow_mean_ns.saturating_sub(load.others_mean_ns);
+    evidence.extend(super::marks::slow_region(profile, slow, extra_ns));
+    evidence.extend(extra_time::functions(report, slow, extra_ns));
     evidence.extend(ledger.evidence(&claim));
     evidence.extend(claim.parts.iter().take_while(|(_, ns)| *ns >= claim.total_ns / 10).find_map(
         |&(index, _)| {

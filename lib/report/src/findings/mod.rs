@@ -5,6 +5,7 @@ mod costly_calls;
 mod extra_time;
 mod imbalance;
 mod ledger;
+mod marks;
 mod shared_cores;
 mod turns;
 
@@ -22,6 +23,8 @@ const DETECTORS: &[fn(&Report, &mut Ledger) -> Vec<Finding>] = &[
     costly_calls::find,
     |report, _| shared_cores::find(report),
     |report, ledger| turns::find(report, ledger).into_iter().collect(),
+    |report, _| marks::idle_threads(report),
+    |report, _| marks::files(report),
 ];
 
 pub(crate) const MOST_FINDINGS: usize = 5;

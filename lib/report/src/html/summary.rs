@@ -74,7 +74,7 @@ pub fn critical_path(report: &Report) -> Option<Markup> {
 }
 
 pub fn efficiency(report: &Report) -> Option<Markup> {
-    let gauges = report.gauges();
+    let gauges: Vec<_> = report.gauges().into_iter().chain(report.hybrid_gauges()).collect();
     let body = html! {
         .gauges {
             @for gauge in &gauges {

@@ -22,7 +22,7 @@ pub fn findings(report: &Report) -> Table {
 }
 
 pub fn efficiency(report: &Report) -> Table {
-    Table::of("Efficiency", report.gauges())
+    Table::of("Efficiency", report.gauges().into_iter().chain(report.hybrid_gauges()))
         .text("measure", |gauge| gauge.name.to_owned())
         .share("value", |gauge| gauge.value)
         .text("meaning", |gauge| gauge.meaning.to_owned())

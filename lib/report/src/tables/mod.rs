@@ -3,6 +3,7 @@
 mod calls;
 pub(crate) mod critical;
 mod job;
+pub(crate) mod marks;
 pub(crate) mod measured;
 pub(crate) mod messages;
 
@@ -39,6 +40,11 @@ pub const ALL: &[Entry] = &[
     entry("blame", (0, 0), critical::blame, "Both of those by rank (reads the rank files)"),
     entry("functions", (6, 200), calls::functions, "Time by MPI function, and its spread over ranks"),
     entry("sites", (5, 500), calls::sites, "Time by call site"),
+    entry("regions", (6, 200), marks::regions, "Time, MPI and waiting in the regions that the program names"),
+    entry("region-tree", (0, 500), marks::region_tree, "The same, under the regions around them"),
+    entry("openmp", (4, 200), marks::openmp, "Parallel regions and their idle time (needs --openmp)"),
+    entry("threads", (0, 6), marks::thread_time, "How all threads' time divides (needs --openmp)"),
+    entry("files", (4, 200), marks::files, "Time and bytes by file (needs --io)"),
     entry("samples", (8, 300), measured::samples, "CPU time by function (rankfold-run --sample)"),
     entry("lines", (3, 100), measured::lines, "The same by source line"),
     entry("tree", (0, 0), measured::tree, "The same by path of calls"),

@@ -76,6 +76,7 @@ extern "C" fn on_load() {
         libc::pthread_atfork(None, None, Some(in_forked_child));
         NEXT_EXIT.store(libc::dlsym(libc::RTLD_NEXT, c"_exit".as_ptr()) as usize, Ordering::Relaxed);
     }
+    shielded(crate::marks::on_load);
 }
 
 fn is_launched_process() -> bool {
@@ -84,6 +85,7 @@ fn is_launched_process() -> bool {
 
 extern "C" fn in_forked_child() {
     message::release_stream();
+    crate::marks::in_forked_child();
     // A child of a process that has not used MPI may yet become a rank.
     if Stage::get() != Stage::BeforeMpi {
         Stage::Forked.set();

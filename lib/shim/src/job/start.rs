@@ -105,6 +105,7 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
             }
         }
     });
+    shielded(|| crate::marks::on_start(job.rank));
     Ok(run)
 }
 

@@ -17,11 +17,11 @@ const LANDMARK: &CStr = c"PMPI_Get_library_version";
 
 /// Where the loader looks for a name.
 #[derive(Clone, Copy)]
-struct Scope(*mut c_void);
+pub struct Scope(*mut c_void);
 
 impl Scope {
-    const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
-    const AFTER_US: Self = Self(libc::RTLD_NEXT);
+    pub const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
+    pub const AFTER_US: Self = Self(libc::RTLD_NEXT);
 
     /// A loaded module and those it needs. They now stay loaded.
     fn of(module: &CStr) -> Option<Self> {
@@ -30,7 +30,7 @@ impl Scope {
         (!module.is_empty() && !handle.is_null()).then_some(Self(handle))
     }
 
-    fn find(self, name: &CStr) -> Option<usize> {
+    pub fn find(self, name: &CStr) -> Option<usize> {
         // SAFETY: a valid handle and name. `dlerror` clears the failure that the program might see.
         unsafe {
             let address = libc::dlsym(self.0, name.as_ptr()) as usize;
@@ -40,7 +40,7 @@ impl Scope {
     }
 
     /// Python loads MPI outside the global scope, so each module is tried in turn.
-    fn providing(name: &CStr) -> Option<Self> {
+    pub fn providing(name: &CStr) -> Option<Self> {
         if Self::AFTER_US.find(name).is_some() {
             return Some(Self::AFTER_US);
         }

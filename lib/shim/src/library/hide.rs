@@ -91,7 +91,7 @@ unsafe fn unbind(module: &Loaded, own: &Loaded, absent: &FxHashSet<CString>) -> 
     Some(())
 }
 
-fn while_writable(module: &Loaded, address: usize, bytes: usize, write: impl FnOnce()) -> Option<()> {
+pub fn while_writable(module: &Loaded, address: usize, bytes: usize, write: impl FnOnce()) -> Option<()> {
     let page_of = |address: usize| address - address % rustix::param::page_size();
     let flags = module.segment_at(address)?.p_flags;
     let mut sealed = module.headers_of(PT_GNU_RELRO).map(|header| module.addresses(header));

@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 use rankfold_mpi_api::MAX_ARGUMENTS;
 use rankfold_mpi_api::abi::{Abi, Handles, SUCCESS};
 
-pub use detect::link;
+pub use detect::{Scope, link};
+pub use hide::while_writable;
 pub use status::{Status, StatusSpace};
 
 macro_rules! own_calls {

@@ -2,6 +2,7 @@
 //! rank file. Knows nothing of MPI.
 
 mod buffer;
+mod c_allocator;
 pub mod clock;
 mod cost;
 mod heartbeat;
@@ -80,6 +81,7 @@ pub fn attach(run: Arc<RunDirectory>, file: File, header: FileHeader, process: P
 
 /// Completes the rank file of a rank that has finalised MPI. Later events are not recorded.
 pub fn finish() {
+    crate::marks::on_finish();
     crate::sources::finish();
     crate::modules::define_successors();
     define(&Definition::Cost { ns_per_call: cost::estimate() });

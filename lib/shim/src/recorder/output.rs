@@ -2,13 +2,15 @@
 //! for each full buffer, and compresses before it takes the lock.
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
 use rankfold_format::{
-    ChunkPlace, Definition, Encoder, End, FileHeader, LiveState, MAX_THREADS, Record, RunId, Shape,
+    ChunkPlace, Definition, Encoder, End, FileHeader, LiveState, MAX_THREADS, Record, RunId,
 };
 
 use super::buffer::Image;
+use super::c_allocator::with_own_allocator;
 use super::lane::Lane;
 use super::rank_file::RankFile;
 use super::{announce_change, clock, cost, is_on, turn_off};
@@ -22,8 +24,9 @@ const FRESH_NUMBERS: usize = 256;
 
 static OUTPUT: Mutex<Output> =
     Mutex::new(Output { file: None, early: Vec::new(), early_bytes: 0, slots: Vec::new(), stopped: None });
-/// One is enough unless two threads fill their buffers at the same moment.
-static ENCODERS: Mutex<Vec<Encoder>> = Mutex::new(Vec::new());
+/// One is enough unless two threads fill their buffers at the same moment. None is ever dropped, since
+/// zstd would give our memory to `free`.
+static ENCODERS: Mutex<Vec<ManuallyDrop<Encoder>>> = Mutex::new(Vec::new());
 
 /// A thread number.
 #[derive(Default)]
@@ -55,9 +58,10 @@ fn with_chunk(
     store: impl FnOnce(&[u8], FileHeader) -> io::Result<()>,
 ) -> io::Result<()> {
     let pooled = locked(&ENCODERS).pop();
-    let mut encoder = pooled.map_or_else(Encoder::new, Ok)?;
+    let mut encoder = pooled.map_or_else(|| with_own_allocator(Encoder::new).map(ManuallyDrop::new), Ok)?;
     let header = HEADER.get().copied().unwrap_or_else(early_header);
-    let stored = store(encoder.records(&header, place, records, &clock::scale())?, header);
+    let scale = clock::scale();
+    let stored = store(with_own_allocator(|| encoder.records(&header, place, records, &scale))?, header);
     locked(&ENCODERS).push(encoder);
     stored
 }
@@ -154,17 +158,8 @@ impl Output {
     pub fn attach(&mut self, file: RankFile) {
         HEADER.get_or_init(|| file.header);
         self.file = Some(file);
-        // zstd allocates through the program's allocator, so it does that now rather than inside a hook.
-        let varied = (0..rankfold_format::CHUNK_RECORDS as u64).map(|at| Record {
-            shape: Shape::new(0, at % 64),
-            enter: rankfold_format::Tick(0),
-            leave: rankfold_format::Tick(0),
-        });
-        let warmed = with_chunk(&varied.collect::<Vec<_>>(), ChunkPlace::default(), |_, _| Ok(()));
         let early = std::mem::take(&mut self.early);
-        if let Err(error) =
-            warmed.and_then(|()| early.iter().try_for_each(|chunk| self.append(chunk, early_header())))
-        {
+        if let Err(error) = early.iter().try_for_each(|chunk| self.append(chunk, early_header())) {
             self.stop_writing(&error);
         } else if let Some(reason) = self.stopped.take() {
             self.report_stop(reason);

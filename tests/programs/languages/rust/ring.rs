@@ -9,6 +9,7 @@ fn main() {
     let (rank, size) = (world.rank(), world.size());
     let next = world.process_at_rank((rank + 1) % size);
     let previous = world.process_at_rank((rank + size - 1) % size);
+    let _ring = rankfold_regions::region("ring");
     let mut total = 0;
     for round in 0..10 {
         let (mut incoming, mut sum) = ([0i32; 8], 0);
