@@ -17,5 +17,6 @@ mod marks;
 mod meters;
 mod report;
 mod samples;
+mod timeline;
 mod untraced;
 mod worlds;
