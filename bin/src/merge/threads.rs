@@ -31,17 +31,18 @@ pub(crate) fn on_threads<T: Send>(
 ) -> anyhow::Result<Vec<T>> {
     let workers = jobs.min(run.files.len()).max(1);
     let show = progress_bar("folding")?;
-    let exchanges = Mutex::new(ThreadExchange::group(workers));
+    let exchanges = Mutex::new(ThreadExchange::group(workers).into_iter().zip(Share::by_size(run, workers)));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(workers).build();
     let results = pool.context("cannot start threads; try a lower --jobs")?.broadcast(|_| {
-        let mut exchange = exchanges.lock().ok().and_then(|mut all| all.pop()).expect("one for each thread");
+        let (mut exchange, share) =
+            exchanges.lock().ok().and_then(|mut all| all.next()).expect("one for each thread");
         let worker = exchange.worker();
         let progress = |done, total| {
             if worker == 0 {
                 show(done, total);
             }
         };
-        work(&mut exchange, Share::of(run, worker, workers), &progress)
+        work(&mut exchange, share, &progress)
     });
     Ok(results.into_iter().collect::<Result<_, _>>()?)
 }

@@ -43,6 +43,8 @@ pub struct Context<'a, 'o> {
     /// For each site and kind of wait, the time by the rank that caused it.
     causes: Vec<[PeerTable<u64>; WaitKind::ALL.len()]>,
     pub counts: MessageCounts,
+    /// Every call whose turn is before this has been read, and its notes are in.
+    pub read_to_ns: u64,
     pub canvas: Canvas,
     pub evidence: Evidence,
     /// Time in MPI, for each row of the heat map.
@@ -69,6 +71,7 @@ impl<'o> Context<'_, 'o> {
             causes: Vec::new(),
             counts: MessageCounts { sizes, ..MessageCounts::default() },
 
+            read_to_ns: 0,
             canvas,
             evidence,
             activity: Vec::new(),

@@ -72,7 +72,11 @@ impl Rank<'_> {
                 self.strand_receive(&receive, cx);
                 continue;
             };
-            let may_come_to_nothing = send.flags & Sent::HELD != 0 && !self.has_all_sends;
+            // A send that this receive did not take was cancelled before the receive ended.
+            let is_early = |call| cx.waits.call(call).span.leave_ns >= cx.read_to_ns;
+            let may_come_to_nothing = !self.has_all_sends
+                && (send.flags & Sent::HELD != 0
+                    || matches!(receive.progress, Progress::Completed(call) | Progress::Probed(call) if is_early(call)));
             if may_come_to_nothing || self.mailbox.awaits_wildcard(id, receive.order) {
                 return self.mailbox.list(id);
             }

@@ -24,6 +24,20 @@ impl Share {
             damage: if worker == 0 { run.damage.clone() } else { Vec::new() },
         }
     }
+
+    /// One for each worker, of about equal bytes, since one rank may make half of all calls.
+    pub fn by_size(run: &Run, workers: usize) -> Vec<Self> {
+        let size = |paths: &RankPaths| std::fs::metadata(paths.file()).map_or(0, |file| file.len()).max(1);
+        let sizes: Vec<u128> = run.files.iter().map(|paths| size(paths).into()).collect();
+        let mut shares = vec![Self { ranks: run.ranks, files: Vec::new(), damage: Vec::new() }; workers];
+        shares[0].damage.clone_from(&run.damage);
+        let (total, mut before) = (sizes.iter().sum::<u128>(), 0);
+        for (paths, size) in run.files.iter().zip(sizes) {
+            shares[((before + size / 2) * workers as u128 / total) as usize].files.push(paths.clone());
+            before += size;
+        }
+        shares
+    }
 }
 
 /// What the timeline shows. The profile always covers the whole run.

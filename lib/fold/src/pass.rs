@@ -198,6 +198,7 @@ impl<'a, 'o> Pass<'a, 'o> {
         let status = team.all_reduce(own, Status::merge)?;
         self.fit_budget(team, status.cost)?;
 
+        self.cx.read_to_ns = status.next_ns;
         self.take_notes(&incoming);
         self.cx.outbox.recycle(incoming);
         Ok(status)

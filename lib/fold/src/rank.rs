@@ -35,6 +35,7 @@ pub struct Polling {
 pub struct Lane {
     /// Its last call that returned, or [`NO_SITE`] after a pause or a gap.
     pub last_site: u32,
+    last_step: u32,
     pub last_leave_ns: u64,
     pub polling: Option<Polling>,
     pub track: Track,
@@ -108,7 +109,13 @@ pub struct Rank<'a> {
 
 impl<'a> Rank<'a> {
     pub fn new(file: &'a RankFile, world: &'a Members, cx: &mut Context<'a, '_>) -> Self {
-        let lane = |_| Lane { last_site: NO_SITE, last_leave_ns: 0, polling: None, track: Track::default() };
+        let lane = |_| Lane {
+            last_site: NO_SITE,
+            last_step: 0,
+            last_leave_ns: 0,
+            polling: None,
+            track: Track::default(),
+        };
         Self {
             number: file.rank,
             file,
@@ -189,7 +196,7 @@ impl<'a> Rank<'a> {
         let busy_from_ns = if spins_on { enter_ns - gap_ns } else { enter_ns };
 
         let from = if is_hidden { NO_SITE } else { lane.last_site };
-        let step = self.sites.step(from, shape, &self.file.modules, &mut cx.sites);
+        let step = self.sites.step(from, &mut lane.last_step, shape, &self.file.modules, &mut cx.sites);
         step.count += 1;
         step.time_ns += if spins_on { 0 } else { gap_ns };
         let site = step.to;
@@ -203,7 +210,8 @@ impl<'a> Rank<'a> {
             if between_ns > call.inside_ns && between_ns / call.calls.max(1) > SPIN_GAP_NS {
                 work_ns = between_ns;
                 let from = if is_hidden { NO_SITE } else { site };
-                let step = self.sites.step(from, shape, &self.file.modules, &mut cx.sites);
+                let step =
+                    self.sites.step(from, &mut lane.last_step, shape, &self.file.modules, &mut cx.sites);
                 (step.count, step.time_ns) =
                     (step.count + call.calls.saturating_sub(1), step.time_ns + work_ns);
             }

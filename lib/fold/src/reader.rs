@@ -53,6 +53,7 @@ impl Reader {
     }
 
     /// No call is left whose turn is before this. `None` at the end.
+    #[inline]
     pub fn next_ns(&self) -> Option<u64> {
         self.queue.peek().map(|Reverse((ns, _))| self.common(*ns))
     }

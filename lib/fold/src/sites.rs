@@ -106,8 +106,6 @@ pub struct Site {
     pub tally: Tally,
     pub messages_sent: u64,
     pub wait_ns: [u64; WaitKind::ALL.len()],
-    /// The step that last led away from here, which most often is the next one too.
-    likely_step: u32,
 }
 
 /// From one site to the next on a thread, with the computation between.
@@ -117,6 +115,8 @@ pub struct Step {
     pub to: u32,
     address: u64,
     function: u16,
+    /// The step that came after this one last time, which most often does again.
+    likely_next: u32,
     pub count: u64,
     pub time_ns: u64,
 }
@@ -132,33 +132,45 @@ pub struct RankSites {
 }
 
 impl RankSites {
-    /// The step from the site `from` to that of `shape`.
+    /// The step from the site `from` to that of `shape`. `last` holds a thread's step before, and then this one.
     #[inline(always)]
-    pub fn step(&mut self, from: u32, shape: &Shape, modules: &[Module], table: &mut SiteTable) -> &mut Step {
-        let likely = self.sites.get(from as usize).map_or(0, |site| site.likely_step as usize);
+    pub fn step(
+        &mut self,
+        from: u32,
+        last: &mut u32,
+        shape: &Shape,
+        modules: &[Module],
+        table: &mut SiteTable,
+    ) -> &mut Step {
+        let likely = self.steps.get(*last as usize).map_or(0, |step| step.likely_next);
         let fits =
             |step: &Step| (step.address, step.function, step.from) == (shape.site, shape.function, from);
-        let number = if self.steps.get(likely).is_some_and(fits) {
+        *last = if self.steps.get(likely as usize).is_some_and(fits) {
             likely
         } else {
-            self.find(from, shape, modules, table)
+            self.find(from, *last, shape, modules, table)
         };
-        &mut self.steps[number]
+        &mut self.steps[*last as usize]
     }
 
-    fn find(&mut self, from: u32, shape: &Shape, modules: &[Module], table: &mut SiteTable) -> usize {
+    fn find(
+        &mut self,
+        from: u32,
+        last: u32,
+        shape: &Shape,
+        modules: &[Module],
+        table: &mut SiteTable,
+    ) -> u32 {
         let (function, address) = (shape.function, shape.site);
         let number = *self.step_numbers.entry((from, function, address)).or_insert_with(|| {
             let to = *self.site_numbers.entry((function, address)).or_insert_with(|| {
                 self.sites.push(Site { id: table.number(shape, modules), ..Site::default() });
                 self.sites.len() as u32 - 1
             });
-            self.steps.push(Step { from, to, address, function, count: 0, time_ns: 0 });
+            self.steps.push(Step { from, to, address, function, likely_next: 0, count: 0, time_ns: 0 });
             self.steps.len() as u32 - 1
         });
-        if let Some(site) = self.sites.get_mut(from as usize) {
-            site.likely_step = number;
-        }
-        number as usize
+        self.steps[last as usize].likely_next = number;
+        number
     }
 }

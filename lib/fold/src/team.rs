@@ -132,7 +132,8 @@ impl Team<'_> {
 }
 
 fn pack<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
-    rmp_serde::to_vec(value).map_err(Error::failed)
+    // With names, since the profile leaves some fields out when they are empty.
+    rmp_serde::to_vec_named(value).map_err(Error::failed)
 }
 
 fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {

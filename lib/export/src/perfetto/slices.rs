@@ -55,10 +55,10 @@ pub fn write_track(
         let next_ns = track.slices.get(index + 1).map_or(u64::MAX, |next| next.enter_ns);
         write_instants(sequence, take_while(&mut arrows, |end| end.enter_ns < slice.enter_ns).iter());
         let ends = take_while(&mut arrows, |end| end.enter_ns <= slice.leave_ns && end.enter_ns < next_ns);
-        let is_call = !matches!(slice.content, Content::Summary(_));
+        let is_call = !matches!(slice.content, Content::Summary { .. });
         let is_at_start = |end: &&ArrowEnd| is_call && moment(end) == slice.enter_ns;
         ends.iter().filter(is_at_start).for_each(|end| attach(sequence, end));
-        describe(sequence, slice, sites, communicators);
+        describe(sequence, track, slice, sites, communicators);
         sequence.emit(Type::SliceBegin, slice.enter_ns);
 
         let own_waits = take_while(&mut waits, |wait| wait.from_ns < next_ns);
@@ -78,6 +78,7 @@ pub fn write_track(
 /// Sets the name and arguments of `slice`.
 fn describe(
     sequence: &mut Sequence<'_>,
+    track: &Track,
     slice: &Slice,
     sites: &[(Function, Location)],
     communicators: &[String],
@@ -108,7 +109,9 @@ fn describe(
             name_call(site);
             sequence.text("state", u32::MAX, "had not returned when the recording ended");
         }
-        Content::Summary(ref shares) => describe_summary(sequence, shares, slice.leave_ns - slice.enter_ns),
+        Content::Summary { first, end } => {
+            describe_summary(sequence, track.shares(first, end), slice.leave_ns - slice.enter_ns)
+        }
         Content::Gap => drop(sequence.name("calls lost to damage")),
     }
 }

@@ -45,7 +45,7 @@ impl Evidence {
     }
 
     /// Notes that one rank did something before another could: ranks, and times by the job's clock.
-    #[inline]
+    #[inline(always)]
     pub fn precedes(&mut self, (sender, sent_ns): (u32, u64), (receiver, received_ns): (u32, u64)) {
         let host = |rank: u32| self.host_numbers.get(rank as usize).copied();
         if let Some((from, to)) = host(sender).zip(host(receiver)).filter(|(from, to)| from != to) {

@@ -18,6 +18,8 @@ use crate::sites::SiteTable;
 const COUNTER_BINS: u64 = 4096;
 /// Shorter waits are too small to see, and would double the slices.
 const SHORTEST_SHOWN_WAIT_NS: u64 = 1000;
+/// Runs of polls that are further apart were not one loop.
+const LONGEST_CUT_NS: u64 = 10_000;
 const FINEST_GRAIN_NS: u64 = 128;
 /// Once there are summaries, each rank adds no more than this part of the budget: more would only load slower.
 const RANKS_TO_FILL_BUDGET: u64 = 8;
@@ -122,17 +124,16 @@ impl Canvas {
     ) {
         let Call { enter_ns, leave_ns, calls, inside_ns, .. } = *call;
         let share = FunctionShare { function: Function(call.shapes[0].function), calls, inside_ns };
-        let mut last = track.slices.last_mut();
         if leave_ns - enter_ns < self.grain_ns
-            && last
-                .as_mut()
-                .is_some_and(|last| last.absorb((enter_ns, leave_ns), share, self.grain_ns, sites))
+            && track.absorb((enter_ns, leave_ns), share, self.grain_ns, sites)
         {
             return;
         }
         let content = content();
         // The recorder may cut one loop of polls into several runs.
-        if let Some(Slice { content: Content::Polls { site, calls, inside_ns }, leave_ns: end_ns, .. }) = last
+        if let Some(Slice { content: Content::Polls { site, calls, inside_ns }, leave_ns: end_ns, .. }) =
+            track.slices.last_mut()
+            && enter_ns <= *end_ns + LONGEST_CUT_NS
             && matches!(content, Content::Polls { site: next, .. } if next == *site)
         {
             (*calls, *inside_ns, *end_ns) = (*calls + share.calls, *inside_ns + share.inside_ns, leave_ns);

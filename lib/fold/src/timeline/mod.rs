@@ -31,12 +31,7 @@ pub struct Timeline {
 impl Timeline {
     /// How many calls it shows only within summaries.
     pub fn summarised_calls(&self) -> u64 {
-        let slices = self.ranks.iter().flat_map(|rank| &rank.threads).flat_map(|track| &track.slices);
-        let calls = |slice: &Slice| match &slice.content {
-            Content::Summary(shares) => shares.iter().map(|share| share.calls).sum(),
-            _ => 0,
-        };
-        slices.map(calls).sum()
+        self.ranks.iter().flat_map(|rank| &rank.threads).map(Track::summarised_calls).sum()
     }
 }
 

@@ -13,14 +13,15 @@ use crate::sites::SiteTable;
 
 /// A summary holds the short calls that begin in one cell of time, which is this many grains wide.
 pub(super) const CELL_SHIFT: u32 = 2;
-const USUAL_FUNCTIONS: usize = 4;
 
+#[derive(Clone, Copy)]
 pub struct Slice {
     pub enter_ns: u64,
     pub leave_ns: u64,
     pub content: Content,
 }
 
+#[derive(Clone, Copy)]
 pub enum Content {
     /// A negative peer or tag is a wildcard or none. `u16::MAX` is no communicator.
     Call { site: SiteId, communicator: u16, peer: i32, tag: i32, bytes_sent: u64, bytes_received: u64 },
@@ -28,8 +29,8 @@ pub enum Content {
     Polls { site: SiteId, calls: u64, inside_ns: u64 },
     /// A call that never returned.
     Open { site: SiteId },
-    /// Several short calls.
-    Summary(Vec<FunctionShare>),
+    /// Several short calls: see [`Track::shares`].
+    Summary { first: usize, end: usize },
     /// Records were lost from here on.
     Gap,
 }
@@ -112,6 +113,8 @@ impl ArrowEnd {
 pub struct Track {
     /// In order, and never overlapping.
     pub slices: Vec<Slice>,
+    /// Of all summaries, in order.
+    shares: Vec<FunctionShare>,
     /// In no order.
     pub waits: Vec<WaitMark>,
     pub arrows: Vec<ArrowEnd>,
@@ -119,19 +122,9 @@ pub struct Track {
     pub bars: [Vec<Bar>; Band::ALL.len()],
 }
 
-#[inline]
-fn add_share(shares: &mut Vec<FunctionShare>, share: FunctionShare) {
-    if let Some(known) = shares.iter_mut().find(|known| known.function == share.function) {
-        known.calls += share.calls;
-        known.inside_ns += share.inside_ns;
-    } else {
-        shares.reserve_exact(1);
-        shares.push(share);
-    }
-}
-
 impl Slice {
     /// What it adds to a summary, if it is one call or run of polls and shorter than the grain.
+    #[inline]
     fn share(&self, grain_ns: u64, sites: &SiteTable) -> Option<FunctionShare> {
         let length_ns = self.leave_ns - self.enter_ns;
         let (site, calls, inside_ns) = match self.content {
@@ -143,36 +136,38 @@ impl Slice {
         Some(FunctionShare { function: sites.function(site), calls, inside_ns })
     }
 
-    /// Makes this slice a summary that reaches over a short one from `enter_ns` to `leave_ns`, if it can be.
-    #[inline]
-    fn summary_over(
+    /// Makes this slice a summary that also holds `more`, if it can be. It must be the last slice
+    /// of those that `all` has shares of.
+    #[inline(always)]
+    fn absorb(
         &mut self,
         (enter_ns, leave_ns): (u64, u64),
-        grain_ns: u64,
-        sites: &SiteTable,
-    ) -> Option<&mut Vec<FunctionShare>> {
-        if (self.enter_ns ^ enter_ns) >> CELL_SHIFT >= grain_ns {
-            return None;
-        }
-        if !matches!(self.content, Content::Summary(_)) {
-            let (own, mut shares) = (self.share(grain_ns, sites)?, Vec::with_capacity(USUAL_FUNCTIONS));
-            shares.push(own);
-            self.content = Content::Summary(shares);
-        }
-        self.leave_ns = leave_ns;
-        if let Content::Summary(shares) = &mut self.content { Some(shares) } else { None }
-    }
-
-    /// Takes in the short call that follows this slice, if both fit in one summary.
-    #[inline]
-    pub(crate) fn absorb(
-        &mut self,
-        time: (u64, u64),
-        share: FunctionShare,
+        more: &[FunctionShare],
+        all: &mut Vec<FunctionShare>,
         grain_ns: u64,
         sites: &SiteTable,
     ) -> bool {
-        self.summary_over(time, grain_ns, sites).map(|shares| add_share(shares, share)).is_some()
+        if (self.enter_ns ^ enter_ns) >> CELL_SHIFT >= grain_ns {
+            return false;
+        }
+        let first = if let Content::Summary { first, .. } = self.content {
+            first
+        } else if let Some(own) = self.share(grain_ns, sites) {
+            all.push(own);
+            all.len() - 1
+        } else {
+            return false;
+        };
+        for share in more {
+            if let Some(known) = all[first..].iter_mut().find(|known| known.function == share.function) {
+                known.calls += share.calls;
+                known.inside_ns += share.inside_ns;
+            } else {
+                all.push(*share);
+            }
+        }
+        (self.leave_ns, self.content) = (leave_ns, Content::Summary { first, end: all.len() });
+        true
     }
 }
 
@@ -180,20 +175,55 @@ impl Track {
     pub fn is_empty(&self) -> bool {
         self.slices.is_empty() && self.arrows.is_empty() && self.bars.iter().all(Vec::is_empty)
     }
+
+    /// What the calls of the [`Content::Summary`] with these bounds add up to, by function.
+    pub fn shares(&self, first: usize, end: usize) -> &[FunctionShare] {
+        &self.shares[first..end]
+    }
+
+    pub(crate) fn summarised_calls(&self) -> u64 {
+        self.shares.iter().map(|share| share.calls).sum()
+    }
+
+    /// Has the last slice take in the short call that follows it, if both fit in one summary.
+    #[inline(always)]
+    pub(crate) fn absorb(
+        &mut self,
+        time: (u64, u64),
+        share: FunctionShare,
+        grain_ns: u64,
+        sites: &SiteTable,
+    ) -> bool {
+        self.slices
+            .last_mut()
+            .is_some_and(|last| last.absorb(time, &[share], &mut self.shares, grain_ns, sites))
+    }
+
     /// Brings the track to a coarser grain, which must be a power of two.
     pub(crate) fn coarsen(&mut self, grain_ns: u64, sites: &SiteTable) {
-        self.slices.dedup_by(|next, kept| {
-            let time = (next.enter_ns, next.leave_ns);
-            match &next.content {
-                Content::Summary(more) => {
-                    let shares = kept.summary_over(time, grain_ns, sites);
-                    shares.map(|shares| more.iter().for_each(|share| add_share(shares, *share))).is_some()
+        let room = Vec::with_capacity(self.shares.len());
+        let old_shares = std::mem::replace(&mut self.shares, room);
+        let mut kept: usize = 0;
+        for index in 0..self.slices.len() {
+            let mut slice = self.slices[index];
+            let own = slice.share(grain_ns, sites);
+            let shares = match slice.content {
+                Content::Summary { first, end } => &old_shares[first..end],
+                _ => own.as_slice(),
+            };
+            let (time, last) = ((slice.enter_ns, slice.leave_ns), self.slices[..kept].last_mut());
+            if shares.is_empty()
+                || !last.is_some_and(|last| last.absorb(time, shares, &mut self.shares, grain_ns, sites))
+            {
+                if let Content::Summary { first, end } = &mut slice.content {
+                    (*first, *end) = (self.shares.len(), self.shares.len() + shares.len());
+                    self.shares.extend_from_slice(shares);
                 }
-                _ => {
-                    next.share(grain_ns, sites).is_some_and(|share| kept.absorb(time, share, grain_ns, sites))
-                }
+                self.slices[kept] = slice;
+                kept += 1;
             }
-        });
+        }
+        self.slices.truncate(kept);
         self.waits.retain(|wait| wait.slice_ns >= grain_ns);
         self.arrows.retain(|end| end.longest_ns >= grain_ns);
         for bars in &mut self.bars {
