@@ -7,7 +7,8 @@ use std::io::{self, Write};
 use rankfold_profile::text::{duration, shell_argument};
 use rankfold_profile::{Location, Profile, RankProfile};
 
-use crate::findings::{between, call_at, is_start_or_end};
+use crate::findings::is_start_or_end;
+use crate::places::{self, call_at};
 use crate::table::{Builder, Cell, Unit};
 use crate::terminal::{PLAIN, STRONG, WARNING, paragraph};
 use crate::{Report, Table, percent, ratio, total};
@@ -183,7 +184,7 @@ impl Diff<'_> {
             for stretch in &report.profile.computation {
                 let [from, to] =
                     [&stretch.after, &stretch.before].map(|end| key((&end.function, &end.location)));
-                let what = format!("computing {}", between(&stretch.after, &stretch.before));
+                let what = format!("computing {}", places::stretch(&stretch.after, &stretch.before));
                 add((from, Some(to)), what, stretch.time_ns.mean, stretch.count);
             }
         }

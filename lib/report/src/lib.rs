@@ -8,6 +8,7 @@ mod diff;
 mod findings;
 pub mod html;
 mod overview;
+mod places;
 mod screen;
 mod stall;
 mod table;

@@ -6,6 +6,7 @@ use rankfold_profile::Location;
 use rankfold_profile::text::{bytes, count, duration, printable};
 
 use crate::percent;
+use crate::places::brief;
 
 #[derive(Default)]
 pub struct Table {
@@ -168,7 +169,7 @@ impl<R> Builder<R> {
 
     /// One short column for people, and the caller, whole path and line for programs.
     pub fn location(self, get: impl Fn(&R) -> Option<Location>) -> Self {
-        self.text("at", |row| get(row).map(|place| place.short()).unwrap_or_default())
+        self.text("at", |row| get(row).map(|place| brief(&place)).unwrap_or_default())
             .not_in_csv()
             .text("caller", |row| get(row).map(|place| place.caller).unwrap_or_default())
             .only_in_csv()

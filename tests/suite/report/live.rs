@@ -7,7 +7,8 @@ use super::{Row, table};
 fn findings(mpi: Mpi, scenario: &str, ranks: u32) -> Vec<Row> {
     let run = mpi.job("faults.c").ranks(ranks).args([scenario]).run();
     println!("{}", run.report(["--critical-path"]).succeeded().stdout);
-    table(&run, "findings")
+    // Where ranks outnumber cores, that is a finding too.
+    table(&run, "findings").into_iter().filter(|row| row.text("kind") != "shared_cores").collect()
 }
 
 #[track_caller]

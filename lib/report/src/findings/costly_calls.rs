@@ -7,13 +7,15 @@ use rankfold_profile::text::{bytes, count, counted, duration};
 use rankfold_profile::{CallSite, Note, NoteKind, Profile, Traffic};
 
 use super::ledger::Ledger;
-use super::{Finding, LEAST_ORDINARY_SHARE, LEAST_SHARE, at, call_at, is_start_or_end, waited_ns};
+use super::{Finding, LEAST_ORDINARY_SHARE, LEAST_SHARE, is_start_or_end, waited_ns};
+use crate::places::{at, call_at};
 use crate::{Report, percent, total};
 
 /// Below this, a transfer costs about what an empty one does.
 const SMALL_BYTES: u64 = 1024;
-/// A small transfer that takes longer than this is held up by something other than latency.
+/// A transfer that is slower than this network is held up by something else: 200 µs and 50 MB/s.
 const SLOWEST_LATENCY_NS: u64 = 200_000;
+const SLOWEST_NS_PER_BYTE: u64 = 20;
 
 /// In a flood of messages, a wait of up to this for each is the latency of the one before.
 const LATENCY_WAIT_NS: u64 = 5_000;
@@ -156,7 +158,7 @@ impl Group<'_> {
             self.sites.iter().copied().rev().max_by_key(|site| figure(site)).filter(|site| figure(site) > 0)
         };
         let is_latency_bound = self.is_flood(profile);
-        let is_quick = stake_ns / sent.max(1) <= SLOWEST_LATENCY_NS;
+        let is_quick = is_explained(stake_ns, sent, sent_bytes);
         match (busiest(|site| site.messages_sent), busiest(|site| site.bytes_sent)) {
             (Some(site), _) if is_latency_bound && is_quick => (
                 "tiny_messages",
@@ -169,7 +171,7 @@ impl Group<'_> {
                 ),
                 "Pack the messages for each neighbour into one, with a buffer or a derived datatype.",
             ),
-            (_, Some(site)) if !is_latency_bound => (
+            (_, Some(site)) if is_quick => (
                 "transfer",
                 site,
                 format!(
@@ -184,7 +186,7 @@ impl Group<'_> {
                 "slow_calls",
                 costliest,
                 format!(
-                    "point-to-point calls that neither wait for a late rank nor move much, most of all {}",
+                    "point-to-point calls that take longer than their data explains, most of all {}",
                     named(costliest)
                 ),
                 "Check that each rank has a core to itself, and that MPI uses the fast network.",
@@ -199,26 +201,31 @@ type Reading<'a> = (&'static str, &'a CallSite, String, &'static str);
 fn collectives(site: &CallSite) -> Reading<'_> {
     let moved = site.bytes_sent.max(site.bytes_received);
     let (calls, name) = (site.calls.max(1), named(site));
-    match (moved / calls < SMALL_BYTES, cost_ns(site) / calls <= SLOWEST_LATENCY_NS) {
+    match (moved / calls < SMALL_BYTES, is_explained(cost_ns(site), calls, moved)) {
         (true, true) => (
             "small_collectives",
             site,
             format!("the cost of small collectives, most of all {name}"),
             "Call them less often, combine several values in one call, or overlap a non-blocking one with computing.",
         ),
-        (true, false) => (
+        (_, false) => (
             "slow_calls",
             site,
-            format!("collectives that are slow although they move little, most of all {name}"),
+            format!("collectives that take longer than their data explains, most of all {name}"),
             "Check that each rank has a core to itself, and that MPI uses the fast network.",
         ),
-        (false, _) => (
+        (false, true) => (
             "large_collectives",
             site,
             format!("collectives moving data, most of all {name} with {} a call", bytes(moved / calls)),
             "Move less, use a smaller communicator, or overlap a non-blocking collective with computing.",
         ),
     }
+}
+
+fn is_explained(time_ns: u64, transfers: u64, bytes: u64) -> bool {
+    time_ns
+        <= total([transfers.saturating_mul(SLOWEST_LATENCY_NS), bytes.saturating_mul(SLOWEST_NS_PER_BYTE)])
 }
 
 fn tiny_messages(profile: &Profile) -> Traffic {

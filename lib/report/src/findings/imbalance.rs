@@ -5,8 +5,12 @@ use rankfold_profile::{Profile, RankProfile, RankSet, Stretch, WaitKind};
 
 use super::chains::Chains;
 use super::ledger::{Account, Claim, Ledger};
-use super::{Finding, LEAST_SHARE, between, extra_time, is_start_or_end};
+use super::{Finding, LEAST_SHARE, extra_time, is_start_or_end};
+use crate::places::between;
 use crate::{Report, agreeing, capitalised, percent, ratio, total};
+
+/// The most that looping and recording add outside MPI for one message.
+const CALLING_NS: u64 = 500;
 
 /// The recorded ranks, split by whether their computing time is nearer the largest or the typical.
 struct Load {
@@ -66,7 +70,10 @@ pub fn part_of_gap(profile: &Profile, slow: &RankSet, ahead: &RankSet, gap_ns: u
 /// The ranks that compute longest over the run, and the waiting that leads back to them.
 pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
     let profile = report.profile;
-    let load = Load::of(profile)?;
+    // In a flood of messages, senders and receivers differ by what it takes to make each call.
+    let overhead_ns = report.per_rank(profile.messages.matched).saturating_mul(CALLING_NS);
+    let load = Load::of(profile)
+        .filter(|load| load.slow_mean_ns.saturating_sub(load.others_mean_ns) > overhead_ns)?;
     let chains = Chains::new(profile, &load.slow);
 
     let claim = ledger.claim(load.excess_ns, |_, cause| f64::from(chains.reaches_slow(cause)));

@@ -3,7 +3,7 @@
 use rankfold_profile::text::duration;
 use rankfold_profile::{CallSite, Profile, SiteWait, WaitKind};
 
-use super::call_at;
+use crate::places::{at, call_at};
 use crate::total;
 
 /// The waits of one kind at one call site.
@@ -93,9 +93,8 @@ impl<'a> Ledger<'a> {
     pub fn place(&self, claim: &Claim) -> Option<String> {
         let CallSite { function, location, .. } = self.largest(claim)?.site;
         let here = claim.parts.iter().filter(|(index, _)| self.accounts[*index].site.location == *location);
-        let at = location
-            .line
-            .map_or_else(|| format!("in {}", call_at(function, location)), |_| super::at(location));
+        let at =
+            location.line.map_or_else(|| format!("in {}", call_at(function, location)), |_| at(location));
         Some(match crate::ratio(total(here.map(|(_, ns)| *ns)), claim.total_ns) {
             0.9.. => at,
             _ => format!("{at} and elsewhere"),

@@ -16,6 +16,7 @@ use rankfold_profile::{CallSite, Location, RankSet, RankTime};
 use self::ledger::Ledger;
 use crate::{Report, total};
 
+/// Each returns what it can show, however small; `find` ranks and cuts. Those that explain waits take
 /// them from one ledger, in this order, so that none is explained twice.
 const DETECTORS: &[fn(&Report, &mut Ledger) -> Vec<Finding>] = &[
     |report, ledger| imbalance::overall(report, ledger).into_iter().collect(),
@@ -81,28 +82,4 @@ pub(crate) fn waited_ns(site: &CallSite) -> u64 {
 pub(crate) fn main_causes(causes: &[RankTime]) -> RankSet {
     let largest = causes.iter().map(|cause| cause.total_ns).max().unwrap_or(0);
     causes.iter().filter(|cause| cause.total_ns >= largest / 10).map(|cause| cause.rank).collect()
-}
-
-/// "MPI_Recv at halo.f90:212", or "MPI_Recv in exchange" where the line is not known.
-pub(crate) fn call_at(function: &str, location: &Location) -> String {
-    format!("{function} {}", at(location))
-}
-
-/// "at halo.f90:212", or "in exchange" where the line is not known.
-pub(crate) fn at(location: &Location) -> String {
-    format!("{} {}", if location.line.is_some() { "at" } else { "in" }, location.short())
-}
-
-/// "between solve.f90:88 and halo.f90:190". Where lines do not tell the ends apart, the calls do.
-pub(crate) fn between(after: &rankfold_profile::StretchEnd, before: &rankfold_profile::StretchEnd) -> String {
-    let (from, to) = (&after.location, &before.location);
-    if after == before {
-        format!("between one {} and the next", call_at(&after.function, from))
-    } else if from.line.is_some() && to.line.is_some() && from != to {
-        format!("between {} and {}", from.short(), to.short())
-    } else if from == to {
-        format!("between {} and {}", after.function, call_at(&before.function, to))
-    } else {
-        format!("between {} and {}", call_at(&after.function, from), call_at(&before.function, to))
-    }
 }

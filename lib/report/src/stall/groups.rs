@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rankfold_profile::text::duration;
 use rankfold_profile::{Direction, Location, OpenCall, Profile, RankProfile, RankSet, RankState};
 
-use crate::findings::at;
+use crate::places::at;
 use crate::{Report, Table, agreeing, capitalised};
 
 /// Up to this many ranks at one call get a line each if their peers or tags differ.

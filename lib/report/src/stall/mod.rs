@@ -10,7 +10,8 @@ use rankfold_profile::{OpenCall, Profile, RankProfile, RankSet, RankState};
 
 pub use groups::{groups, table, title};
 
-use crate::findings::{MOST_FINDINGS, call_at, is_start_or_end};
+use crate::findings::{MOST_FINDINGS, is_start_or_end};
+use crate::places::call_at;
 use crate::{Finding, Report, agreeing, capitalised};
 
 /// A call open for less than this may just have been caught in passing.

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rankfold_profile::{CallSite, Spread, StretchEnd};
 
 use crate::findings::{is_start_or_end, main_causes, waited_ns};
+use crate::places::brief;
 use crate::table::Builder;
 use crate::{Report, Table};
 
@@ -82,7 +83,7 @@ pub fn waits(report: &Report) -> Table {
 }
 
 pub fn computation(report: &Report) -> Table {
-    let place = |end: &StretchEnd| end.location.short();
+    let place = |end: &StretchEnd| brief(&end.location);
     Table::of("Time between MPI calls", &report.profile.computation)
         .text("after call", |stretch| stretch.after.function.clone())
         .only_in_csv()

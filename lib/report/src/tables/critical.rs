@@ -4,20 +4,21 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rankfold_critical::Piece;
-use rankfold_profile::RankTime;
 use rankfold_profile::text::duration;
+use rankfold_profile::{RankTime, StretchEnd};
 
-use crate::findings::{between, call_at, main_causes};
+use crate::findings::main_causes;
+use crate::places::{between, brief, call_at, stretch};
 use crate::{Report, Table, percent, ratio, total};
 
 fn sum(times: &[RankTime]) -> u64 {
     total(times.iter().map(|time| time.total_ns))
 }
 
-/// "computing between solve.c:88 and halo.c:190"
-fn what(piece: &Piece) -> String {
+/// "inside MPI_Recv at halo.c:12", or "computing" and the `ends` of the stretch.
+fn what(piece: &Piece, ends: fn(&StretchEnd, &StretchEnd) -> String) -> String {
     match &piece.after {
-        Some(after) => format!("computing {}", between(after, &piece.call)),
+        Some(after) => format!("computing {}", ends(after, &piece.call)),
         None => format!("inside {}", call_at(&piece.call.function, &piece.call.location)),
     }
 }
@@ -38,7 +39,11 @@ pub fn summary(report: &Report) -> Vec<String> {
     let (path, length_ns) = ranked(report, |piece| &piece.on_path);
     let cause = causes.first().map(|(piece, ns)| {
         let ranks = main_causes(&piece.blamed).phrase();
-        format!("{} of the waiting starts on {ranks}, {}.", percent(ratio(*ns, waited_ns)), what(piece))
+        format!(
+            "{} of the waiting starts on {ranks}, {}.",
+            percent(ratio(*ns, waited_ns)),
+            what(piece, between)
+        )
     });
     let computing_ns = total(path.iter().filter(|(piece, _)| piece.after.is_some()).map(|(_, ns)| *ns));
     let length = report.ideal_ns().map(|ideal_ns| {
@@ -56,11 +61,11 @@ pub fn summary(report: &Report) -> Vec<String> {
 pub fn causes(report: &Report) -> Table {
     let (causes, waited_ns) = ranked(report, |piece| &piece.blamed);
     Table::of("Root causes of the waiting", causes)
-        .text("cause", |(piece, _)| what(piece))
+        .text("cause", |(piece, _)| what(piece, stretch))
         .text("ranks", |(piece, _)| main_causes(&piece.blamed).to_string())
         .share("share", |(_, ns)| ratio(*ns, waited_ns))
         .time("waiting caused", |(_, ns)| *ns)
-        .text("mostly at", |(piece, _)| piece.main_wait.iter().map(|call| call.location.short()).collect())
+        .text("mostly at", |(piece, _)| piece.main_wait.iter().map(|call| brief(&call.location)).collect())
         .caption("Times are summed over the ranks that waited. A rank that was late because it waited passes the blame on.")
 }
 
@@ -79,7 +84,7 @@ pub fn path(report: &Report) -> Table {
         means.get(&[piece.after.as_ref()?, &piece.call].map(|end| (&end.function, &end.location))).copied()
     };
     Table::of("The critical path", path)
-        .text("part", |(piece, _)| what(piece))
+        .text("part", |(piece, _)| what(piece, stretch))
         .text("ranks", |(piece, _)| main_causes(&piece.on_path).to_string())
         .share("share", |(_, ns)| ratio(*ns, length_ns))
         .time("time", |(_, ns)| *ns)
