@@ -13,6 +13,8 @@ use rankfold_format::{Decompressor, Event, FileHeader, LiveImage, RankFile, Run,
 /// Each piece begins with one of these letters, and ends at the next `SEPARATOR`.
 const DEFINITION: u8 = b'D';
 const RECORDS: u8 = b'R';
+const MEASUREMENTS: u8 = b'M';
+const RING: u8 = b'S';
 const LIVE: u8 = b'L';
 const CUT: u8 = b'C';
 const SEPARATOR: u8 = 0xfe;
@@ -40,6 +42,7 @@ fn records(header: &FileHeader, piece: &[u8]) -> Vec<u8> {
 
 const DEFINITION_KIND: u8 = 0;
 const RECORDS_KIND: u8 = 1;
+const MEASUREMENTS_KIND: u8 = 2;
 
 /// The first field follows the file's header, and the second is the records.
 fn live(header: &FileHeader, piece: &[u8]) -> Vec<u8> {
@@ -54,6 +57,7 @@ fn read(rank: RankFile) {
     for communicator in &rank.communicators {
         assert!(communicator.members.iter().take(100).flatten().all(|member| member < RANKS));
     }
+    rank.measurements.read(|_| ());
     let mut decompressor = Decompressor::default();
     for mut thread in rank.threads {
         let mut now_ns = 0;
@@ -82,6 +86,18 @@ fuzz_target!(|data: &[u8]| {
         match piece {
             [DEFINITION, text @ ..] => file.extend(chunk(&header, DEFINITION_KIND, &[], text)),
             [RECORDS, rest @ ..] => file.extend(records(&header, rest)),
+            [MEASUREMENTS, rest @ ..] => file.extend(chunk(&header, MEASUREMENTS_KIND, &[], rest)),
+            [RING, rest @ ..] => {
+                file.extend(chunk(
+                    &header,
+                    DEFINITION_KIND,
+                    &[],
+                    br#"{"source":{"sampling":{"period_ns":1}}}"#,
+                ));
+                let mut ring = [header.bytes(), rest].concat();
+                ring.resize(8 * rankfold_format::measure::Ring::WORDS, 0);
+                fs::write(ranks.join("0.samples"), ring).unwrap();
+            }
             [LIVE, thread, rest @ ..] => {
                 fs::write(ranks.join(format!("0.{}.live", thread % 4)), live(&header, rest)).unwrap();
             }

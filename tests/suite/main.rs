@@ -14,6 +14,7 @@ mod large_jobs;
 mod launch;
 mod lifecycle;
 mod marks;
+mod measured_runs;
 mod meters;
 mod report;
 mod samples;

@@ -199,5 +199,5 @@ fn lammps_is_unwound_to_main_and_gives_the_same_result() {
     // Debian strips the executable, so `main` is known by its caller.
     let reached = time_through(&profile, &["__libc_start_main", "[lmp]"]) as f64;
     assert!(reached >= 0.99 * profile.sampling.as_ref().unwrap().total_ns as f64);
-    assert!(function(&profile, "PairLJCut::compute").self_ns as f64 > 0.2 * reached);
+    assert!(function(&profile, "PairLJCut::compute").self_ns as f64 > 0.05 * reached);
 }

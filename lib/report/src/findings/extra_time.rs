@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use rankfold_profile::text::duration;
-use rankfold_profile::{Profile, RankSet, SampledFunction};
+use rankfold_profile::{RankSet, SampledFunction};
 
+use crate::tables::measured::hot_line;
 use crate::terminal::shortened;
 use crate::{Report, agreeing, total};
 
@@ -12,13 +13,6 @@ const MOST_NAMED: usize = 3;
 const LONGEST_NAME: usize = 60;
 /// A difference of fewer samples than this may be chance.
 const FEWEST_SAMPLES: u64 = 4;
-
-/// The function's hottest line, if that holds a fair part of its time.
-fn hot_line(profile: &Profile, function: &SampledFunction) -> Option<String> {
-    let line =
-        profile.sampling.as_ref()?.lines.iter().find(|line| line.location.caller == function.function)?;
-    (line.time_ns.total >= function.self_ns / 4).then(|| format!(" ({})", line.location.short()))
-}
 
 /// The functions in which each of the `slow` ranks spends most of its `extra_ns`, as a phrase, and whether
 /// samples account for that time at all. `None` if they are too few to tell.
@@ -41,7 +35,11 @@ fn search(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<(String, boo
     let named: Vec<_> = (found.iter().take(MOST_NAMED).filter(|(ns, _)| *ns >= least_ns.max(extra_ns / 10)))
         .map(|(ns, function)| {
             let (name, line) = (shortened(&function.function, LONGEST_NAME), hot_line(profile, function));
-            format!("{} in {name}{}", duration(*ns), line.unwrap_or_default())
+            format!(
+                "{} in {name}{}",
+                duration(*ns),
+                line.map(|line| format!(" ({line})")).unwrap_or_default()
+            )
         })
         .collect();
     Some((named.join(", "), explained_ns >= extra_ns / 2))

@@ -1,8 +1,9 @@
 //! Tables of samples, counters, resources and the hosts' meters.
 
 use rankfold_profile::text::{bytes, counted, duration};
-use rankfold_profile::{HostMeasure, HostMeter, Part, Profile};
+use rankfold_profile::{HostMeasure, HostMeter, Part, Profile, SampledFunction};
 
+use crate::terminal::shortened;
 use crate::{Report, Table, percent, ratio};
 
 fn share(profile: &Profile, ns: u64) -> f64 {
@@ -22,18 +23,32 @@ pub(crate) fn basis(profile: &Profile) -> String {
     format!("CPU time, from {samples} {period} apart.{broken}")
 }
 
+/// The function's hottest line, if that holds a fair part of its time.
+pub(crate) fn hot_line(profile: &Profile, function: &SampledFunction) -> Option<String> {
+    let line =
+        profile.sampling.as_ref()?.lines.iter().find(|line| line.location.caller == function.function)?;
+    (line.time_ns.total >= function.self_ns / 4).then(|| line.location.short())
+}
+
 pub fn samples(&Report { profile, .. }: &Report) -> Table {
-    let table = Table::of("Sampled functions", &profile.samples)
+    Table::of("Sampled functions", &profile.samples)
         .text("function", |row| row.function.clone())
         .text("module", |row| row.module.clone())
         .only_in_csv()
         .share("self", |row| share(profile, row.self_ns))
-        .share("with callees", |row| share(profile, row.total_ns))
-        .time("with callees", |row| row.total_ns)
-        .only_in_csv();
-    table
-        .spread(|row| row.self_by_rank)
-        .caption(format!("{} Min, mean and max are of a rank's time in the function itself.", basis(profile)))
+        .share("total", |row| share(profile, row.total_ns))
+        .time("self", |row| row.self_ns)
+        .only_in_csv()
+        .time("total", |row| row.total_ns)
+        .only_in_csv()
+        .time("min", |row| row.self_by_rank.min)
+        .time("max", |row| row.self_by_rank.max)
+        .label("max rank", |row| row.self_by_rank.max_rank)
+        .text("hot line", |row| hot_line(profile, row).unwrap_or_default())
+        .caption(format!(
+            "{} Total includes callees. Min and max are of a rank's time in the function itself.",
+            basis(profile)
+        ))
 }
 
 pub fn lines(&Report { profile, .. }: &Report) -> Table {
@@ -46,24 +61,30 @@ pub fn lines(&Report { profile, .. }: &Report) -> Table {
 }
 
 pub fn tree(&Report { profile, .. }: &Report) -> Table {
-    /// Deeper calls are not indented further, or their names would be cut off.
-    const DEEPEST: u32 = 24;
+    /// Names are shortened here, or a narrow screen would cut into their indentation.
+    const WIDTH: usize = 56;
+    const DEEPEST: usize = 28;
+    let indented = |name, depth: u32| {
+        let indent = DEEPEST.min(depth as usize);
+        "·".repeat(indent) + &shortened(name, WIDTH - indent)
+    };
     let contexts = profile.sampling.as_ref().map_or(&[][..], |sampling| &sampling.tree);
-    let table = Table::of("Calling contexts", contexts.iter().zip(depths(profile)))
-        .text("function", |(row, depth)| {
-            "· ".repeat(DEEPEST.min(*depth) as usize) + name(profile, row.function)
-        })
+    Table::of("Calling contexts", contexts.iter().zip(depths(profile)))
+        .text("function", |(row, depth)| indented(name(profile, row.function), *depth))
         .not_in_csv()
         .label("depth", |(_, depth)| *depth)
         .only_in_csv()
         .text("function", |(row, _)| name(profile, row.function).to_owned())
         .only_in_csv()
         .share("self", |(row, _)| share(profile, row.self_ns))
-        .share("with callees", |(row, _)| share(profile, row.time_ns.total));
-    table.spread(|(row, _)| row.time_ns).caption(format!("{} Times include callees.", basis(profile)))
+        .share("total", |(row, _)| share(profile, row.time_ns.total))
+        .time("min", |(row, _)| row.time_ns.min)
+        .time("max", |(row, _)| row.time_ns.max)
+        .label("max rank", |(row, _)| row.time_ns.max_rank)
+        .caption(format!("{} Total, min and max include callees.", basis(profile)))
 }
 
-pub(crate) fn name(profile: &Profile, function: u32) -> &str {
+fn name(profile: &Profile, function: u32) -> &str {
     profile.samples.get(function as usize).map_or("", |function| &function.function)
 }
 

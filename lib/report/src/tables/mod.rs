@@ -46,7 +46,7 @@ pub const ALL: &[Entry] = &[
     entry("threads", (0, 6), marks::thread_time, "How all threads' time divides (needs --openmp)"),
     entry("files", (4, 200), marks::files, "Time and bytes by file (needs --io)"),
     entry("samples", (8, 300), measured::samples, "CPU time by function (rankfold-run --sample)"),
-    entry("lines", (3, 100), measured::lines, "The same by source line"),
+    entry("lines", (0, 100), measured::lines, "The same by source line"),
     entry("tree", (0, 0), measured::tree, "The same by path of calls"),
     entry("counters", (8, 200), measured::counters, "Counted events (rankfold-run --counters)"),
     entry("waits", (0, 200), calls::waits, "Wait states by call site, with who waited for whom"),

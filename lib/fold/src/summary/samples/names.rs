@@ -37,6 +37,8 @@ pub struct Names {
     pub problems: Vec<String>,
 }
 
+/// Starts the names that the C library's debug file gives its public functions.
+const GLIBC_ALIAS: &str = "__GI_";
 const UNKNOWN: &str = "[unknown]";
 const STAND_INS: [&str; 4] =
     [SampledFunction::INCOMPLETE, SampledFunction::TRACER, SampledFunction::SOME_MPI, UNKNOWN];
@@ -58,7 +60,7 @@ fn function_name(location: &Location, key: &ModuleKey) -> FunctionName {
     let module = key.path.rsplit('/').next().unwrap_or_default().to_owned();
     let name = match location.caller.as_str() {
         "" => format!("[{module}]"),
-        symbol => mpi_name(symbol).unwrap_or(symbol).to_owned(),
+        symbol => mpi_name(symbol).unwrap_or(symbol.trim_start_matches(GLIBC_ALIAS)).to_owned(),
     };
     FunctionName { name, module }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use crate::modules::{self, Loaded};
@@ -42,6 +42,22 @@ pub fn note_permanent() {
     let mut starts = Vec::new();
     modules::for_each(|module| starts.push(module.range().start));
     let _ = PERMANENT.set(starts);
+    // SAFETY: valid handlers.
+    unsafe { libc::pthread_atfork(Some(take_turn), Some(end_turn), Some(end_turn)) };
+}
+
+/// A child that is forked while we hold the loader's lock would never get it. So forks and we take turns.
+static IS_TURN_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// The wait is bounded, since a signal handler may fork on the very thread that holds the loader's lock.
+extern "C" fn take_turn() {
+    for _ in (0..1000).take_while(|_| IS_TURN_TAKEN.swap(true, SeqCst)) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
+extern "C" fn end_turn() {
+    IS_TURN_TAKEN.store(false, SeqCst);
 }
 
 pub fn with<T>(work: impl FnOnce(&[Arc<Table>]) -> T) -> T {
@@ -65,6 +81,12 @@ fn table(module: &Loaded) -> Table {
 
 /// Takes in the modules that have come and gone, and puts the new ones in the rank file.
 pub fn refresh() {
+    take_turn();
+    crate::fault::shielded(rebuild);
+    end_turn();
+}
+
+fn rebuild() {
     let changes = modules::find_map(|module| Some(module.loader_changes)).unwrap_or(0);
     let known = match &*crate::locked(&LISTS) {
         made if made.changes >= changes => return,
