@@ -1,13 +1,10 @@
 //! Readings of meters: their totals for the profile, and their course for the timeline.
 
-use std::collections::BTreeMap;
-
 use rankfold_format::measure::{Measurement, Meter, Quantity, Source, UNREAD};
-use rankfold_profile::{HostMeasure, HostMeter, Note, NoteKind, Profile, RankResources, RankSet};
+use rankfold_profile::{HostMeasure, HostMeter, Profile, RankResources};
 use serde::{Deserialize, Serialize};
 
 use super::counts::{self, RankCounts};
-use super::gauge::merge_maps;
 use crate::pass::Pass;
 use crate::timeline::Plot;
 use crate::{Error, Team};
@@ -86,8 +83,6 @@ struct Sums {
     resources: Vec<RankResources>,
     hosts: Vec<HostMeter>,
     counts: counts::Sums,
-    /// The ranks that each sentence is true of.
-    troubles: BTreeMap<String, Vec<u32>>,
 }
 
 impl Sums {
@@ -95,7 +90,6 @@ impl Sums {
         self.resources.extend(other.resources);
         self.hosts.extend(other.hosts);
         self.counts.merge(other.counts);
-        merge_maps(&mut self.troubles, other.troubles, Vec::extend);
     }
 
     fn add_rank(&mut self, rank: u32, host: &str, sources: &[Source], series: &[Series<'_>]) {
@@ -112,12 +106,8 @@ impl Sums {
             ..RankResources::default()
         });
         for source in sources {
-            match (source, &mut resources) {
-                (Source::Binding { threads, cpus }, Some(resources)) => {
-                    (resources.busy_threads, resources.cpus) = (*threads, cpus.iter().copied().collect());
-                }
-                (Source::Trouble { text }, _) => self.troubles.entry(text.clone()).or_default().push(rank),
-                _ => {}
+            if let (Source::Binding { threads, cpus }, Some(resources)) = (source, &mut resources) {
+                (resources.busy_threads, resources.cpus) = (*threads, cpus.iter().copied().collect());
             }
         }
         self.resources.extend(resources);
@@ -167,12 +157,5 @@ pub fn fill(team: &mut Team<'_>, pass: &mut Pass<'_, '_>, profile: &mut Profile)
     profile.resources = sums.resources;
     profile.system = sums.hosts;
     sums.counts.fill(profile);
-    for (text, ranks) in sums.troubles {
-        let ranks = RankSet::from_iter(ranks);
-        let is_general = ranks.len() == pass.cx.roster.recorded() as usize
-            || profile.hosts.len() == ranks.len() && text.starts_with("--system");
-        let text = if is_general { text } else { format!("{text} That holds for {}.", ranks.phrase()) };
-        profile.notes.push(Note { kind: NoteKind::Measurement, text });
-    }
     Ok(plots)
 }

@@ -33,8 +33,6 @@ pub enum Source {
     Region { name: String },
     /// This many threads were busy at one time, and could run on these CPUs. The last one holds.
     Binding { threads: u32, cpus: Vec<u32> },
-    /// A sentence on something that was asked for and is missing or partial.
-    Trouble { text: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

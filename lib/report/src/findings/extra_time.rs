@@ -32,7 +32,13 @@ fn search(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<(String, boo
     let mut found: Vec<_> = own_work.map(|function| (extra(function), function)).collect();
     found.sort_by_key(|(ns, _)| Reverse(*ns));
     let explained_ns = total(found.iter().map(|(ns, _)| *ns));
-    let named: Vec<_> = (found.iter().take(MOST_NAMED).filter(|(ns, _)| *ns >= least_ns.max(extra_ns / 10)))
+    // A count of n samples varies by about its root.
+    let is_clear = |(ns, function): &&(u64, &SampledFunction)| {
+        let variance =
+            sampling.period_ns as f64 * (function.slow_mean_ns as f64 + function.others_mean_ns as f64);
+        *ns >= least_ns.max(explained_ns / 10) && *ns as f64 >= 2.0 * variance.sqrt()
+    };
+    let named: Vec<_> = (found.iter().filter(is_clear).take(MOST_NAMED))
         .map(|(ns, function)| {
             let (name, line) = (shortened(&function.function, LONGEST_NAME), hot_line(profile, function));
             format!(
@@ -48,7 +54,15 @@ fn search(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<(String, boo
 /// A sentence on where the `slow` ranks spend their `extra_ns` each, over the whole run.
 pub fn functions(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<String> {
     let ((named, is_explained), its) = (search(report, slow, extra_ns)?, agreeing(slow, "its", "their"));
-    let off_cpu = "asleep, blocked on I/O or waiting for a CPU";
+    let queued =
+        report.profile.resources.iter().filter(|rank| slow.contains(rank.rank)).map(|rank| rank.queued_ns);
+    let queued_ns =
+        queued.collect::<Option<Vec<_>>>().and_then(|all| total(all.clone()).checked_div(all.len() as u64));
+    let off_cpu = match queued_ns {
+        Some(ns) if ns >= extra_ns / 2 => "waiting for a CPU",
+        Some(ns) if ns < extra_ns / 10 => "asleep or blocked on I/O",
+        _ => "asleep, blocked on I/O or waiting for a CPU",
+    };
     Some(match (named.is_empty(), is_explained) {
         (false, true) => format!("Of {its} extra time, samples put {named}."),
         (false, false) => {

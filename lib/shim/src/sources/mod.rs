@@ -79,5 +79,5 @@ fn define(source: Source) {
 }
 
 fn trouble(text: String) {
-    define(Source::Trouble { text });
+    recorder::define(&Definition::Notice { text });
 }

@@ -117,9 +117,7 @@ pub fn open(run: &RunDirectory) -> Option<Box<dyn Group>> {
         };
         let found: Vec<_> = candidates.into_iter().filter_map(open).take(MOST_OF_A_KIND + 1).collect();
         match found.len() {
-            0 if is_denied => {
-                super::trouble(format!("--system: this user may not read the host's {kind} counters."))
-            }
+            0 if is_denied => super::trouble(format!("This user may not read the host's {kind} counters.")),
             0 => absent.push(kind),
             1..=MOST_OF_A_KIND => {}
             _ => super::trouble(format!(
@@ -129,7 +127,7 @@ pub fn open(run: &RunDirectory) -> Option<Box<dyn Group>> {
         opened.extend(found.into_iter().take(MOST_OF_A_KIND));
     }
     if !absent.is_empty() {
-        super::trouble(format!("--system: the kernel offers no counters for {}.", absent.join(", ")));
+        super::trouble(format!("The host offers no counters for {}.", absent.join(", ")));
     }
     Some(Box::new(System(opened)))
 }
