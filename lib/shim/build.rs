@@ -1,6 +1,8 @@
 fn main() {
     // The older hash table says how many symbols there are, which hiding some of them needs.
     println!("cargo::rustc-cdylib-link-arg=-Wl,--hash-style=both");
+    // NVTX may load and unload us in a process that lost `LD_PRELOAD`, and our exit handler must outlive that.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // For `recorder::c_allocator`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-wrap,malloc,-wrap,calloc,-wrap,free");
 }

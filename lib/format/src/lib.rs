@@ -27,7 +27,7 @@ pub use definition::*;
 pub use encode::{ChunkPlace, Encoder};
 pub use error::Error;
 pub use live::{LiveHeader, LiveImage, LiveState, OpenCall};
-pub use mark::{Label, Mark};
+pub use mark::{Label, MAX_REGION_DEPTH, Mark};
 pub use rank_file::RankFile;
 pub use record::*;
 pub use run::{RankPaths, Run};

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::record::byte_enum;
 use crate::{Mode, Op, Shape};
 
+/// The most regions open on a thread. Those within them are left out.
+pub const MAX_REGION_DEPTH: usize = 1024;
+
 /// The number of a name that a [`crate::Definition::Label`] gives. Each rank numbers its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Label(pub u32);

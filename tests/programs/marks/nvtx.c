@@ -3,6 +3,13 @@
 
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
+#include <sys/mman.h>
+
+static void touch_pages(long count) {
+    long page = sysconf(_SC_PAGESIZE);
+    volatile char *memory = mmap(NULL, count * page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; i < count; i++) memory[i * page] = 1;
+}
 
 static void *end_range(void *range) { return nvtxRangeEnd(*(nvtxRangeId_t *)range), NULL; }
 
@@ -15,9 +22,12 @@ int main(void) {
 
     nvtxRangePushW(L"wide \u03bb");
     nvtxDomainRangePushEx(domain, &event);
+    touch_pages(1000);
     nvtxRangePop();
+    touch_pages(2000);
     MPI_Barrier(WORLD);
     nvtxDomainRangePop(domain);
+    touch_pages(4000);
 
     pthread_t thread;
     nvtxRangeId_t first = nvtxRangeStartA("first"), second = nvtxRangeStartA("second");

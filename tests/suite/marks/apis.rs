@@ -43,6 +43,16 @@ fn nvtx_domains_and_ranges_may_overlap() {
 }
 
 #[test]
+fn counters_follow_regions_whose_ends_have_no_name() {
+    let profile = nvtx_job().options(["--counters", "page-faults"]).run().profile();
+    let thousands = |name| {
+        let scopes = profile.counters.iter().filter(|scope| scope.region.as_deref() == Some(name));
+        scopes.map(|scope| scope.events["page-faults"].count.total).sum::<u64>() / 1000
+    };
+    assert_eq!(["wide λ", "registered"].map(thousands), [1, 3]);
+}
+
+#[test]
 fn another_tool_keeps_nvtx() {
     assert_eq!(nvtx_job().env("NVTX_INJECTION64_PATH", "libother.so").run().profile().regions, []);
 }

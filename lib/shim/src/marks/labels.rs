@@ -2,21 +2,21 @@
 
 use std::hash::BuildHasher;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use rankfold_format::{Definition, Label};
 use rankfold_profile::text::count;
 use rustc_hash::FxBuildHasher;
 
-use crate::recorder;
+use crate::{locked, recorder};
 
 const MOST_NAMES: usize = 1 << 16;
 const MOST_NAME_BYTES: usize = 4096;
 const SLOTS: usize = 2 * MOST_NAMES;
 
 struct Entry {
-    name: Box<[u8]>,
+    name: &'static [u8],
     label: Label,
 }
 
@@ -39,11 +39,20 @@ static TABLES: [Table; 2] =
 pub static REGIONS: Labels = Labels { table: &TABLES[0], things: "regions", others: OnceLock::new() };
 pub static FILES: Labels = Labels { table: &TABLES[1], things: "files", others: OnceLock::new() };
 
-fn define(text: String) -> Label {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let label = Label(NEXT.fetch_add(1, Ordering::Relaxed));
+/// By label.
+static TEXTS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+
+fn define(text: String) -> (Label, &'static str) {
+    let (mut texts, kept) = (locked(&TEXTS), &*text.clone().leak());
+    let label = Label(texts.len() as u32);
+    texts.push(kept);
+    drop(texts);
     recorder::define(&Definition::Label { label, text });
-    label
+    (label, kept)
+}
+
+pub fn text(label: Label) -> Option<&'static str> {
+    locked(&TEXTS).get(label.0 as usize).copied()
 }
 
 impl Labels {
@@ -56,7 +65,7 @@ impl Labels {
             let slot = &self.table.slots[at % SLOTS];
             // SAFETY: entries are never changed or freed.
             match unsafe { slot.load(Ordering::Acquire).as_ref() } {
-                Some(entry) if *entry.name == *name => return entry.label,
+                Some(entry) if entry.name == name => return entry.label,
                 Some(_) => at = at.wrapping_add(1),
                 None => return self.add(name, slot),
             }
@@ -71,12 +80,13 @@ impl Labels {
                 super::notice(&format!(
                     "Past a rank's first {most} names, {things} count as (other {things})."
                 ));
-                define(format!("(other {things})"))
+                define(format!("(other {things})")).0
             });
         }
         // Defined before another thread can use it, since the process may die at any moment.
-        let label = define(String::from_utf8_lossy(name).into_owned());
-        let entry = Box::into_raw(Box::new(Entry { name: name.into(), label }));
+        let (label, text) = define(String::from_utf8_lossy(name).into_owned());
+        let name = if text.as_bytes() == name { text.as_bytes() } else { name.to_vec().leak() };
+        let entry = Box::into_raw(Box::new(Entry { name, label }));
         // If another thread took the slot, the name gets a second label next time, which is allowed.
         let _ = slot.compare_exchange(null_mut(), entry, Ordering::Release, Ordering::Relaxed);
         label

@@ -10,6 +10,7 @@ mod regions;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use rankfold_format::{Definition, Shape};
+pub use regions::OpenRegions;
 
 use crate::fault::shielded;
 use crate::guard::Local;

@@ -10,6 +10,7 @@ use super::{Buffer, CHANGES, IS_PAUSED, is_on};
 use crate::call::Requests;
 use crate::fault::shielded;
 use crate::guard::Local;
+use crate::marks::OpenRegions;
 use crate::objects::{Caches, Comm};
 use crate::site::Sites;
 
@@ -22,6 +23,8 @@ pub struct Thread {
     /// What the last call that could free a communicator did free, and its handle, in case the call fails.
     pub freed: Option<(usize, Arc<Comm>)>,
     pub sites: Sites,
+    /// Kept only for `--counters`.
+    pub regions: OpenRegions,
     has_asked_for_file: bool,
 }
 
@@ -85,6 +88,7 @@ impl Recording {
             requests: Requests::default(),
             freed: None,
             sites: Sites::new(),
+            regions: OpenRegions::default(),
             has_asked_for_file: false,
         }));
         let thread = NonNull::from(thread);

@@ -136,7 +136,6 @@ pub fn around_call(call: impl FnOnce() -> i32) -> i32 {
 }
 
 /// The calling thread begins or ends a region. Call it only under the thread's guard.
-#[allow(dead_code)]
 pub fn region(name: &str, begins: bool) {
     with_this_thread(|thread| {
         if !thread.regions.contains_key(name) {

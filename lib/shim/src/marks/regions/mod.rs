@@ -1,5 +1,6 @@
 //! Regions, from each API that programs annotate with, and from our own.
 
+mod counted;
 mod interposed;
 pub mod kokkos;
 mod nvtx;
@@ -7,6 +8,7 @@ mod nvtx;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use counted::OpenRegions;
 use rankfold_format::{Label, Mark};
 
 use super::labels::REGIONS;
@@ -77,7 +79,13 @@ impl Name<'_> {
 /// Every event of a region passes through here.
 #[inline(always)]
 fn annotate(mark: Mark, name: Name<'_>, handle: u64) {
-    record(Source::Regions, |thread| commit_now(thread, mark.shape(name.label(), handle)));
+    record(Source::Regions, |thread| {
+        let label = name.label();
+        commit_now(thread, mark.shape(label, handle));
+        if crate::sources::counters::is_wanted() {
+            thread.regions.follow(mark, label, handle, thread.is_paused);
+        }
+    });
 }
 
 /// Never zero, which APIs keep for no range.
