@@ -56,6 +56,8 @@ def table(path: str) -> dict[str, Any]:
             "select rank, peer, count(*), sum(bytes_sent) from events where kind = 'message' group by all order by all"
         ),
         "waits": dict(rows("select wait, sum(time_ns) from events where kind = 'wait' group by all")),
+        "stacks": dict(rows("select stack, sum(time_ns) from events where kind = 'sample' group by all")),
+        "kinds": dict(rows("select kind, count(*) from events group by all")),
         "open": rows("select rank, name from events where kind = 'open_call' order by all"),
         "ranks": [
             rank for (rank,) in rows("select distinct rank from events where kind = 'call' order by 1")

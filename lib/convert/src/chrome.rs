@@ -1,4 +1,4 @@
-//! The JSON of Chrome's trace viewer: a slice for each call and wait, and a flow for each message.
+//! The JSON of Chrome's trace viewer: a slice for each call, wait and region, and a flow for each message.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
@@ -41,16 +41,16 @@ impl Sieve for Window<'_> {
             return false;
         }
         match event.what {
-            What::Message { to, landing_ns, .. } => {
-                let landing = landing_ns.map(|ns| event.end_ns().saturating_sub(ns)..event.end_ns());
-                event.duration_ns > 1
+            // Where clocks disagree, a message may seem to take no time, and its arrow would be reversed.
+            What::Message { to, is_completed, .. } => {
+                (event.duration_ns > 1 || !is_completed)
                     && selection.has_rank(to.rank)
-                    && selection.window_ns.contains(&event.start_ns)
-                    && landing.is_some_and(|landing| selection.touches(&landing))
+                    && [event.start_ns, event.end_ns()].iter().all(|ns| selection.window_ns.contains(ns))
             }
             What::Wait { polled_ns, .. } => {
                 polled_ns < event.duration_ns && event.start_ns + polled_ns < selection.window_ns.end
             }
+            What::Begin { .. } | What::Sample { .. } => false,
             _ => {
                 self.calls += 1;
                 if self.calls <= MOST_CALLS / 4 {
@@ -64,7 +64,7 @@ impl Sieve for Window<'_> {
     fn check(&self) -> anyhow::Result<()> {
         ensure!(
             self.calls <= MOST_CALLS,
-            "that is more than {} calls, which no viewer of Chrome's JSON loads. Choose a window, such as \
+            "that is more than {} calls and regions, which no viewer of Chrome's JSON loads. Choose a window, such as \
              --from {} --to {}, or some --ranks. trace.pftrace shows the whole run",
             count(MOST_CALLS),
             duration(self.selection.window_ns.start).replace(' ', ""),
@@ -95,7 +95,8 @@ struct Writer<'a, W> {
     /// As JSON: each site's fields in `args`, and each communicator's name.
     sites: Vec<String>,
     comms: Vec<String>,
-    flows: u64,
+    /// Of flows and of slices that need not nest.
+    last_id: u64,
 }
 
 fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
@@ -113,7 +114,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
     target.write_file(|out| {
         write!(out, r#"{OPENING}{},"displayTimeUnit":"ns","#, json!(env!("CARGO_PKG_VERSION")))?;
         write!(out, r#""otherData":{about},"traceEvents":["#)?;
-        let mut writer = Writer { out, job: &job, sites: sites.collect(), comms, flows: 0 };
+        let mut writer = Writer { out, job: &job, sites: sites.collect(), comms, last_id: 0 };
         for (position, lane) in spill.lanes().enumerate() {
             let ids = ids(lane, job.profile.job.ranks);
             writer.name_lane(lane, &ids, if position == 0 { "" } else { "," })?;
@@ -144,17 +145,18 @@ impl<W: Write> Writer<'_, W> {
         &mut self,
         ids: &str,
         kind: &str,
-        name: &str,
+        quoted_name: impl Display,
         start_ns: u64,
         end_ns: u64,
     ) -> io::Result<()> {
         let (ts, dur) = (Micros(start_ns), Micros(end_ns - start_ns));
         write!(self.out, ",\n{{\"ph\":\"X\",{ids},\"ts\":{ts},\"dur\":{dur},")?;
-        write!(self.out, r#""cat":"{kind}","name":"{name}","args":{{"#)
+        write!(self.out, r#""cat":"{kind}","name":{quoted_name},"args":{{"#)
     }
 
     fn open_call(&mut self, ids: &str, site: u32, event: &Event) -> io::Result<()> {
-        self.open_slice(ids, "mpi", self.job.sites[site as usize].0.name(), event.start_ns, event.end_ns())?;
+        let function = self.job.sites[site as usize].0.name();
+        self.open_slice(ids, "mpi", format_args!("\"{function}\""), event.start_ns, event.end_ns())?;
         self.out.write_all(self.sites[site as usize].as_bytes())
     }
 
@@ -184,21 +186,58 @@ impl<W: Write> Writer<'_, W> {
                 write!(self.out, r#","never_returned":true"#)?;
             }
             What::Wait { kind, cause, polled_ns, .. } => {
-                self.open_slice(ids, "wait", kind.label(), event.start_ns + polled_ns, event.end_ns())?;
+                self.open_slice(
+                    ids,
+                    "wait",
+                    json!(kind.label()),
+                    event.start_ns + polled_ns,
+                    event.end_ns(),
+                )?;
                 write!(self.out, r#""waited_for_rank":{cause}"#)?;
             }
+            What::Aside { subject } if event.duration_ns > 0 => {
+                self.last_id += 1;
+                let named = &self.job.subjects[subject as usize];
+                let about = format!(
+                    r#""cat":"{}","name":{},"id2":{{"local":"{}"}}"#,
+                    named.kind,
+                    json!(named.name),
+                    self.last_id
+                );
+                return [('b', event.start_ns), ('e', event.end_ns())].into_iter().try_for_each(
+                    |(phase, ns)| {
+                        write!(self.out, ",\n{{\"ph\":\"{phase}\",{ids},\"ts\":{},{about}}}", Micros(ns))
+                    },
+                );
+            }
+            What::End { subject, .. } | What::Aside { subject } | What::Io { subject, .. } => {
+                let named = &self.job.subjects[subject as usize];
+                self.open_slice(ids, named.kind, json!(named.name), event.start_ns, event.end_ns())?;
+                if let What::Io { bytes_read, bytes_written, .. } = event.what {
+                    write!(
+                        self.out,
+                        r#""file":{},"bytes":{}"#,
+                        json!(named.path),
+                        bytes_read.max(bytes_written)
+                    )?;
+                }
+            }
+            What::Begin { .. } | What::Sample { .. } => return Ok(()),
             What::Message { to, tag, bytes, .. } => {
                 // Each end has a slice of its own: Perfetto draws an arrow from the slice that began first.
-                self.flows += 1;
-                self.open_slice(ids, "message", "message sent", event.start_ns, event.start_ns)?;
+                self.last_id += 1;
+                self.open_slice(ids, "message", r#""message sent""#, event.start_ns, event.start_ns)?;
                 write!(
                     self.out,
                     r#""tag":{tag},"bytes":{bytes}}},"bind_id":{},"flow_out":true}}"#,
-                    self.flows
+                    self.last_id
                 )?;
-                let (receiver, landed_ns) = (self::ids(to, self.job.profile.job.ranks), event.end_ns() - 1);
-                self.open_slice(&receiver, "message", "message received", landed_ns, landed_ns)?;
-                return write!(self.out, r#"}},"bind_id":{},"flow_in":true}}"#, self.flows);
+                let (receiver, landed_ns) = (
+                    self::ids(to, self.job.profile.job.ranks),
+                    event.start_ns + event.duration_ns.max(2) - 1,
+                );
+                self.open_slice(&receiver, "message", r#""message received""#, landed_ns, landed_ns)?;
+                return write!(self.out, r#"}},"bind_id":{},"flow_in":true}}"#, self.last_id);
             }
         }
         self.out.write_all(b"}}")

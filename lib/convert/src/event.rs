@@ -29,7 +29,7 @@ impl Event {
     }
 }
 
-/// A `site` is an index into the fold's sites.
+/// A `site` or `subject` is an index into those of [`crate::watch::Job`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum What {
     /// The only event that has [`Act`]s.
@@ -39,10 +39,20 @@ pub enum What {
     /// A call that never returned. It lasts to its rank's last sign of life.
     Open { site: u32 },
     /// On the sender's lane, from the entry of the send to the exit of the call that completed the receive.
-    /// That call took `landing_ns`; where there is none, the message ends once both ends are posted.
-    Message { to: Lane, tag: i32, bytes: u64, landing_ns: Option<u64> },
+    /// Unless `is_completed`, there is no such call, and the message ends once both ends are posted.
+    Message { to: Lane, tag: i32, bytes: u64, is_completed: bool },
     /// It may begin with `polled_ns` of polls before its call, and so be longer than `wait_ns`.
     Wait { site: u32, kind: WaitKind, cause: u32, wait_ns: u64, polled_ns: u64 },
+    /// The moment at which a region begins. One that `is_resumed` was cut by the end of the region around it.
+    Begin { subject: u32, is_resumed: bool },
+    /// The whole of the innermost region, once it has ended.
+    End { subject: u32, is_resumed: bool },
+    /// An operation on a file.
+    Io { subject: u32, bytes_read: u64, bytes_written: u64 },
+    /// A range, moment or OpenMP state. These need not nest with the rest.
+    Aside { subject: u32 },
+    /// On its rank's first lane, since the sampler numbers threads in its own way.
+    Sample { stack: u32, weight_ns: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +96,8 @@ pub struct Act {
     pub tag: i32,
     pub sent: u64,
     pub received: u64,
+    /// `received` is only a guess, until [`Sink::size`] says what came.
+    pub is_unsized: bool,
 }
 
 impl Act {
@@ -96,15 +108,18 @@ impl Act {
     /// The bytes sent and received that this act is the first to know of.
     pub fn moved(&self) -> (u64, u64) {
         match (self.stage, self.action) {
-            (Stage::Whole | Stage::Started, _) | (Stage::Done, Action::Receive) => (self.sent, self.received),
+            (Stage::Whole | Stage::Started, _) | (_, Action::Receive) => (self.sent, self.received),
             _ => (0, 0),
         }
     }
 }
 
-/// Takes each lane's calls in order. Messages and waits come later, in no order.
+/// Takes each lane's calls, regions and file operations in order. The rest comes later, in no order.
 pub trait Sink {
     fn take(&mut self, lane: Lane, event: &Event, acts: &[Act]);
+
+    /// What came to a receive that ended as unsized, or never ended. `capacity` was the guess.
+    fn size(&mut self, rank: u32, request: u32, capacity: u64, bytes: u64);
 
     /// An error ends the export.
     fn check(&mut self) -> anyhow::Result<()> {

@@ -1,10 +1,12 @@
 //! Folded stacks for flame graphs: a line for each stack, with its nanoseconds summed over all threads.
+//! They are the sampled stacks where the run has any, and otherwise those of the call tree.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use rankfold_profile::text::printable;
 
+use crate::event::What;
 use crate::target::{Layout, Signature, Target};
 use crate::tree::{Frame, Tree};
 use crate::{Format, Task, Written};
@@ -21,18 +23,40 @@ pub const FORMAT: Format = Format {
     write,
 };
 
+fn plain(frame: &str) -> String {
+    printable(frame).replace(';', ",")
+}
+
 fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
-    let (tree, job) = Tree::grow(task, |_, _| ())?;
+    let (selection, mut sampled) = (&task.selection, BTreeMap::<u32, u64>::new());
+    let (tree, job) = Tree::grow(task, |lane, event| {
+        if let What::Sample { stack, weight_ns } = event.what
+            && selection.has_rank(lane.rank)
+            && selection.touches(&event.time())
+        {
+            *sampled.entry(stack).or_default() += weight_ns;
+        }
+    })?;
     let stacks = tree.paths(";", |frame| {
-        let suffix = if *frame == Frame::Program { ROOT_SUFFIX } else { "" };
-        printable(&frame.label(&job)).replace(';', ",") + suffix
+        plain(&frame.label(&job)) + if *frame == Frame::Program { ROOT_SUFFIX } else { "" }
     });
-    let mut weights: BTreeMap<&str, u64> = BTreeMap::new();
-    for (node, tally) in tree.lanes().flat_map(|(_, tallies)| tallies).filter(|(_, tally)| tally.self_ns > 0)
-    {
-        *weights.entry(&stacks[node as usize]).or_default() += tally.self_ns;
+    let mut weights: BTreeMap<String, u64> = BTreeMap::new();
+    let mut remarks = Vec::new();
+    if job.profile.sampling.as_ref().is_some_and(|sampling| sampling.samples > 0) {
+        remarks.push("These stacks are the samples, weighted by CPU time.".to_owned());
+        for (stack, ns) in sampled {
+            let frames = job.stack(stack).into_iter().map(|function| format!(";{}", plain(function)));
+            *weights.entry(stacks[0].clone() + &frames.collect::<String>()).or_default() += ns;
+        }
+    } else {
+        let mut own_ns = vec![0; stacks.len()];
+        tree.lanes()
+            .flat_map(|(_, tallies)| tallies)
+            .for_each(|(node, tally)| own_ns[node as usize] += tally.self_ns);
+        stacks.into_iter().zip(own_ns).for_each(|(stack, ns)| *weights.entry(stack).or_default() += ns);
     }
+    weights.retain(|_, ns| *ns > 0);
     target
         .write_file(|out| Ok(weights.iter().try_for_each(|(stack, ns)| writeln!(out, "{stack} {ns}"))?))?;
-    Ok(job.profile.into())
+    Ok(Written { profile: job.profile, remarks })
 }

@@ -1,7 +1,8 @@
-//! One Parquet table with a row for each call, message and wait, in order of rank and thread.
+//! One Parquet table with a row for each event, in order of rank and thread.
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::{mem, panic, thread};
 
 use parquet::basic::{Compression, Encoding};
 use parquet::column::writer::{ColumnWriter, get_typed_column_writer_mut};
@@ -13,6 +14,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use rankfold_fold::Interner;
 use rankfold_profile::WaitKind;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
 use crate::comms::Gist;
@@ -52,8 +54,8 @@ macro_rules! columns {
 
         impl Row {
             #[inline]
-            fn cells(self) -> [Option<u64>; COLUMNS.len()] {
-                [$(self.$name,)*]
+            fn cells(&self) -> [&Option<u64>; COLUMNS.len()] {
+                [$(&self.$name,)*]
             }
         }
     };
@@ -77,27 +79,42 @@ columns! {
     caller: Text,
     file: Text,
     line: Int,
+    stack: Text,
 }
 
-impl Sieve for &Selection {
+struct Selected<'a> {
+    selection: &'a Selection,
+    stacks: FxHashSet<u32>,
+}
+
+impl Sieve for Selected<'_> {
     fn keeps(&mut self, lane: Lane, event: &Event) -> bool {
-        let is_received = matches!(event.what, What::Message { to, .. } if self.has_rank(to.rank));
-        self.touches(&event.time()) && (is_received || self.has_rank(lane.rank))
+        let is_selected = match event.what {
+            What::Begin { .. } => false,
+            What::Message { to, .. } if self.selection.has_rank(to.rank) => true,
+            _ => self.selection.has_rank(lane.rank),
+        };
+        if let What::Sample { stack, .. } = event.what {
+            self.stacks.insert(stack);
+        }
+        is_selected && self.selection.touches(&event.time())
     }
 }
 
 /// Makes rows of events.
 struct Rows<'a> {
     job: &'a Job,
-    /// Rows with the texts that go with each site.
+    /// Rows with the texts that go with each site, subject and stack.
     sites: Vec<Row>,
+    subjects: Vec<Row>,
+    stacks: FxHashMap<u32, Row>,
     comms: Vec<Option<u64>>,
     waits: [Option<u64>; WaitKind::ALL.len()],
     kinds: [Option<u64>; 4],
 }
 
 impl<'a> Rows<'a> {
-    fn new(job: &'a Job, texts: &mut Interner<String>) -> Self {
+    fn new(job: &'a Job, stacks: FxHashSet<u32>, texts: &mut Interner<String>) -> Self {
         let mut text = |text: &str| Some(texts.number(text.to_owned()).into());
         let sites = job.sites.iter().map(|(function, location)| Row {
             name: text(function.name()),
@@ -106,9 +123,25 @@ impl<'a> Rows<'a> {
             line: location.line.map(u64::from),
             ..Row::default()
         });
+        let sites = sites.collect();
+        let subjects = job.subjects.iter().map(|named| Row {
+            kind: text(named.kind),
+            name: text(&named.name),
+            file: named.path.as_deref().and_then(&mut text),
+            calls: Some(1),
+            ..Row::default()
+        });
+        let subjects = subjects.collect();
+        let stacks = stacks.into_iter().map(|number| {
+            let functions = job.stack(number);
+            let (name, stack) = (functions.last().and_then(|name| text(name)), text(&functions.join(";")));
+            (number, Row { kind: text("sample"), name, stack, ..Row::default() })
+        });
         Self {
             job,
-            sites: sites.collect(),
+            sites,
+            subjects,
+            stacks: stacks.collect(),
             comms: job.comms.labels().iter().map(|label| text(label)).collect(),
             waits: WaitKind::ALL.map(|kind| json!(kind).as_str().and_then(&mut text)),
             kinds: ["call", "open_call", "message", "wait"].map(text),
@@ -144,10 +177,19 @@ impl<'a> Rows<'a> {
                 let (peer, time_ns) = (Some(cause.into()), Some(wait_ns));
                 Row { kind: wait, wait: self.waits[kind as usize], peer, time_ns, ..at(site) }
             }
+            What::Begin { subject, is_resumed } | What::End { subject, is_resumed } => {
+                Row { calls: Some((!is_resumed).into()), ..self.subjects[subject as usize] }
+            }
+            What::Io { subject, bytes_read, bytes_written } => {
+                let (bytes_sent, bytes_received) = (Some(bytes_written), Some(bytes_read));
+                Row { bytes_sent, bytes_received, ..self.subjects[subject as usize] }
+            }
+            What::Aside { subject } => self.subjects[subject as usize],
+            What::Sample { stack, weight_ns } => Row { time_ns: Some(weight_ns), ..self.stacks[&stack] },
         };
         Row {
             rank: Some(lane.rank.into()),
-            thread: Some(lane.thread.into()),
+            thread: row.stack.is_none().then_some(lane.thread.into()),
             start_ns: Some(event.start_ns),
             end_ns: Some(event.end_ns()),
             time_ns: row.time_ns.or(Some(event.duration_ns)),
@@ -184,10 +226,29 @@ impl Column {
     }
 }
 
+/// The rows of one row group.
+#[derive(Default)]
+struct Group([Column; COLUMNS.len()]);
+
+impl Group {
+    fn rows(&self) -> usize {
+        self.0[0].levels.len()
+    }
+
+    #[inline]
+    fn push(&mut self, row: &Row) {
+        for (column, cell) in self.0.iter_mut().zip(row.cells()) {
+            column.levels.push(cell.is_some().into());
+            if let Some(value) = cell {
+                column.values.push(*value);
+            }
+        }
+    }
+}
+
 struct Table<W: Write> {
     file: SerializedFileWriter<W>,
     texts: Vec<ByteArray>,
-    columns: [Column; COLUMNS.len()],
 }
 
 impl<W: Write + Send> Table<W> {
@@ -219,21 +280,13 @@ impl<W: Write + Send> Table<W> {
         Ok(Self {
             file: SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build()))?,
             texts: texts.iter().map(|text| text.as_str().into()).collect(),
-            columns: Default::default(),
         })
     }
 
-    fn push(&mut self, row: Row) -> Result<()> {
-        for (column, cell) in self.columns.iter_mut().zip(row.cells()) {
-            column.levels.push(cell.is_some().into());
-            column.values.extend(cell);
-        }
-        if self.columns[0].levels.len() == GROUP_ROWS { self.write_group() } else { Ok(()) }
-    }
-
-    fn write_group(&mut self) -> Result<()> {
+    /// Leaves `rows` empty.
+    fn write_group(&mut self, rows: &mut Group) -> Result<()> {
         let mut group = self.file.next_row_group()?;
-        for (column, (_, kind)) in self.columns.iter_mut().zip(COLUMNS) {
+        for (column, (_, kind)) in rows.0.iter_mut().zip(COLUMNS) {
             let mut writer = group.next_column()?.expect("the schema has these columns");
             let out = writer.untyped();
             match kind {
@@ -249,25 +302,44 @@ impl<W: Write + Send> Table<W> {
         }
         group.close().map(drop)
     }
-
-    fn finish(mut self) -> Result<()> {
-        if !self.columns[0].levels.is_empty() {
-            self.write_group()?;
-        }
-        self.file.close().map(drop)
-    }
 }
 
 fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
-    let (spill, job) = Spill::fill(task, target, &mut &task.selection)?;
+    let mut selected = Selected { selection: &task.selection, stacks: FxHashSet::default() };
+    let (spill, job) = Spill::fill(task, target, &mut selected)?;
     let mut texts = Interner::default();
-    let rows = Rows::new(&job, &mut texts);
+    let rows = Rows::new(&job, selected.stacks, &mut texts);
     target.write_file(|out| {
         let mut table = Table::new(out, &job, &texts.values)?;
-        for lane in spill.lanes() {
-            spill.read(task, lane, |event, acts| Ok(table.push(rows.of(lane, event, acts))?))?;
-        }
-        Ok(table.finish()?)
+        // Encoding takes as long as making the rows, so it has a thread, and two groups go to and fro.
+        let ((to_encoder, full), (to_filler, empty)) = (mpsc::channel(), mpsc::channel());
+        to_filler.send(Group::default())?;
+        thread::scope(|scope| {
+            let encoder = thread::Builder::new().spawn_scoped(scope, move || {
+                for mut group in full {
+                    table.write_group(&mut group)?;
+                    _ = to_filler.send(group);
+                }
+                table.file.close()
+            })?;
+            let mut group = Group::default();
+            let filled = spill.lanes().try_for_each(|lane| {
+                spill.read(task, lane, |event, acts| {
+                    if group.rows() == GROUP_ROWS {
+                        to_encoder.send(mem::replace(&mut group, empty.recv()?))?;
+                    }
+                    group.push(&rows.of(lane, event, acts));
+                    Ok(())
+                })
+            });
+            if group.rows() > 0 {
+                _ = to_encoder.send(group);
+            }
+            drop(to_encoder);
+            // If the encoder failed, that is also why the filling did.
+            encoder.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+            filled
+        })
     })?;
     Ok(job.profile.into())
 }

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::Context;
+use rustc_hash::FxHashMap;
 
 use crate::Task;
 use crate::event::{Act, Event, Lane, Sink};
@@ -34,6 +35,8 @@ pub struct Spill {
     block_bytes: usize,
     /// By rank and thread.
     lanes: Vec<Vec<Blocks>>,
+    /// By rank and request, what came to the unsized receives that it did not fill.
+    sizes: FxHashMap<(u32, u32), u64>,
     failure: Option<io::Error>,
 }
 
@@ -61,6 +64,10 @@ impl<S: Sieve> Sink for Filling<'_, S> {
         }
     }
 
+    fn size(&mut self, rank: u32, request: u32, capacity: u64, bytes: u64) {
+        self.spill.sizes.extend((bytes != capacity).then_some(((rank, request), bytes)));
+    }
+
     fn check(&mut self) -> anyhow::Result<()> {
         self.spill.failure.take().map_or(Ok(()), Err).with_context(|| self.target.cannot_write())?;
         self.sieve.check()
@@ -75,6 +82,7 @@ impl Spill {
             length: 0,
             block_bytes: (ALL_BLOCKS_BYTES / ranks).clamp(BLOCK_BYTES.start, BLOCK_BYTES.end),
             lanes: (0..ranks).map(|_| Vec::new()).collect(),
+            sizes: FxHashMap::default(),
             failure: None,
         };
         let mut filling = Filling { spill, sieve, target };
@@ -125,8 +133,11 @@ impl Spill {
                 ((event, count), bytes) = postcard::take_from_bytes(bytes)?;
                 acts.clear();
                 for _ in 0..count {
-                    let act;
+                    let mut act: Act;
                     (act, bytes) = postcard::take_from_bytes(bytes)?;
+                    if act.is_unsized {
+                        act.received = *self.sizes.get(&(lane.rank, act.request)).unwrap_or(&act.received);
+                    }
                     acts.push(act);
                 }
                 take(&event, &acts)?;

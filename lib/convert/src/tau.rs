@@ -60,13 +60,13 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
         for (lane, tallies) in tree.lanes() {
             let file = File::create(directory.join(format!("profile.{}.0.{}", lane.rank, lane.thread)))?;
             let mut out = BufWriter::new(file);
-            let flat = flatten(&tree, &tallies, &names);
+            let flat = flatten(&tallies, &names);
             writeln!(out, "{} templated_functions_MULTI_TIME", flat.len() + paths.len())?;
             write_metadata(&mut out, &job.profile, lane.rank)?;
             // Hatchet reads the first timer as whole numbers.
-            let Tally { inner_calls, self_ns, total_ns, .. } = tallies[&Tree::ROOT];
+            let Tally { calls, inner_calls, self_ns, total_ns, .. } = tallies[&Tree::ROOT];
             let [own, total] = [self_ns, total_ns].map(|ns| (ns + 500) / 1000);
-            writeln!(out, r#""{}" 1 {inner_calls} {own} {total} 0 GROUP="TAU_DEFAULT""#, names[0])?;
+            writeln!(out, r#""{}" {calls} {inner_calls} {own} {total} 0 GROUP="TAU_DEFAULT""#, names[0])?;
             for (name, (node, tally)) in flat {
                 write_timer(&mut out, name, &tally, group(tree.frame(node)), "")?;
             }
@@ -100,19 +100,19 @@ fn timer_name(frame: &Frame, job: &Job) -> String {
 fn group(frame: &Frame) -> &'static str {
     match frame {
         Frame::Program => "TAU_DEFAULT",
+        Frame::Region(_) => "TAU_USER",
+        Frame::Io(_) => "TAU_IO",
         Frame::Caller(_) => "TAU_CALLSITE",
         Frame::Mpi(_) | Frame::Open(_) => "MPI",
     }
 }
 
 /// The sums by name, each with one of its nodes, and without the root.
-fn flatten<'a>(tree: &Tree, tallies: &Tallies, names: &'a [String]) -> BTreeMap<&'a str, (u32, Tally)> {
+fn flatten<'a>(tallies: &Tallies, names: &'a [String]) -> BTreeMap<&'a str, (u32, Tally)> {
     let mut flat = BTreeMap::new();
     for (&node, tally) in tallies.iter().skip(1) {
         let name = names[node as usize].as_str();
-        let is_counted_above = tree.ancestors(node).any(|above| names[above as usize] == name);
-        let total_ns = if is_counted_above { 0 } else { tally.total_ns };
-        flat.entry(name).or_insert((node, Tally::default())).1.add(&Tally { total_ns, ..*tally });
+        flat.entry(name).or_insert((node, Tally::default())).1.add(tally);
     }
     flat
 }

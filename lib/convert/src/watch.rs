@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use anyhow::ensure;
-use rankfold_fold::{Alone, Error, Message, Observer, Share, SiteId, Span, Team, TimelineOptions, Wait};
+use rankfold_fold::timeline::{StackId, Stacks};
+use rankfold_fold::{
+    Alone, Error, Message, Observer, Place, Share, SiteId, Span, Team, TimelineOptions, Wait,
+};
 use rankfold_format::{ANY_TAG, Call, CommId, Mode, Op, Peer, RankFile, Shape};
 use rankfold_mpi_api::Function;
 use rankfold_profile::text::duration;
@@ -19,6 +22,24 @@ pub struct Job {
     pub profile: Profile,
     pub sites: Vec<(Function, Location)>,
     pub comms: Comms,
+    pub subjects: Vec<Named>,
+    stacks: Stacks,
+}
+
+/// What a region, range, moment, OpenMP state or file operation is of.
+pub struct Named {
+    /// As the formats' users see it.
+    pub kind: &'static str,
+    pub name: String,
+    /// The file of an operation on one.
+    pub path: Option<String>,
+}
+
+impl Job {
+    /// The functions of a sample, outermost first.
+    pub fn stack(&self, stack: u32) -> Vec<&str> {
+        self.stacks.names(StackId(stack))
+    }
 }
 
 /// Shows the whole run to `sink`, as the first `share` of the task's work.
@@ -39,6 +60,8 @@ pub fn watch(task: &Task<'_>, share: f64, sink: &mut impl Sink) -> anyhow::Resul
     })?;
     watcher.sink.check()?;
     Ok(Job {
+        subjects: Vec::new(),
+        stacks: fold.stacks,
         profile: fold.profile.expect("the only worker has it"),
         sites: fold.sites,
         comms: watcher.comms,
@@ -48,8 +71,10 @@ pub fn watch(task: &Task<'_>, share: f64, sink: &mut impl Sink) -> anyhow::Resul
 #[derive(Default)]
 struct Rank {
     sides: FxHashMap<CommId, u32>,
-    /// With the bytes that the receiving half of `MPI_Isendrecv` brings, whose status is not to be trusted.
+    /// With the size of its buffer, for a receive whose status is not to be trusted.
     active: FxHashMap<u32, (Act, Option<u64>)>,
+    /// Such receives that have ended, and freed ones, until their sends are found.
+    capacities: FxHashMap<u32, u64>,
     /// What matched probes took, by the message's handle.
     probed: FxHashMap<u64, Shape>,
 }
@@ -87,28 +112,34 @@ impl Rank {
         };
         let Shape { function, peer: Peer(peer), tag, .. } = shape;
         let comm = self.sides.get(&shape.comm).copied();
-        Some(Act { action, stage, request, function, comm, peer, tag, sent, received })
+        Some(Act { action, stage, request, function, comm, peer, tag, sent, received, is_unsized: false })
     }
 
     fn start(&mut self, request: u32, shape: &Shape) -> Option<Act> {
         let act = self.act(shape, Stage::Started, request)?;
-        self.active.insert(request, (act, (shape.op() == Op::PairedReceive).then_some(shape.received)));
+        let is_untrusted = shape.op() == Op::PairedReceive || shape.mode() == Mode::Partitioned;
+        self.active.insert(request, (act, is_untrusted.then_some(shape.received)));
         Some(act)
     }
 
     fn end(&mut self, request: u32, record: &Shape) -> Option<Act> {
-        let (mut act, paired_bytes) = self.active.remove(&request)?;
+        let (mut act, capacity) = self.active.remove(&request)?;
         act.stage = match record.op() {
             Op::Done => Stage::Done,
             Op::Aborted => Stage::Aborted,
             _ => Stage::Freed,
         };
         if (act.action, act.stage) == (Action::Receive, Stage::Done) {
-            let is_wild = act.peer() == Peer::ANY || act.tag == ANY_TAG;
-            act.received = paired_bytes.filter(|_| !is_wild).unwrap_or(record.received);
-            if is_wild {
-                (act.peer, act.tag) = (record.peer.0, record.tag);
+            if act.peer() == Peer::ANY || act.tag == ANY_TAG {
+                (act.peer, act.tag, act.received) = (record.peer.0, record.tag, record.received);
+            } else {
+                (act.received, act.is_unsized) = (capacity.unwrap_or(record.received), capacity.is_some());
+                self.capacities.extend(capacity.map(|capacity| (request, capacity)));
             }
+        }
+        if (act.action, act.stage) == (Action::Receive, Stage::Freed) {
+            act.is_unsized = true;
+            self.capacities.insert(request, 0);
         }
         Some(act)
     }
@@ -193,6 +224,12 @@ impl<S: Sink> Observer for Watcher<'_, S> {
         self.acts.clear();
     }
 
+    fn sized(&mut self, rank: u32, request: u32, bytes: u64) {
+        // One that nobody waited for is still active, and has no bytes yet.
+        let capacity = self.ranks[rank as usize].capacities.remove(&request).unwrap_or(0);
+        self.sink.size(rank, request, capacity, bytes);
+    }
+
     fn open_call(&mut self, call: &Span) {
         self.emit(call.rank, call.thread, call.enter_ns..call.leave_ns, What::Open { site: call.site.0 });
     }
@@ -201,12 +238,16 @@ impl<S: Sink> Observer for Watcher<'_, S> {
         self.ranks[rank as usize].active.clear();
     }
 
+    fn sample(&mut self, place: Place, weight_ns: u64, StackId(stack): StackId) {
+        self.emit(place.rank, 0, place.ns..place.ns, What::Sample { stack, weight_ns });
+    }
+
     fn message(&mut self, &Message { sent, posted, completed, tag, bytes }: &Message) {
         let (thread, end_ns) =
             completed.map_or((posted.thread, posted.ns), |call| (call.thread, call.leave_ns));
-        let landing_ns = completed.map(|call| call.leave_ns - call.enter_ns);
+        let is_completed = completed.is_some();
         let to = Lane { rank: posted.rank, thread };
-        self.emit(sent.rank, sent.thread, sent.ns..end_ns, What::Message { to, tag, bytes, landing_ns });
+        self.emit(sent.rank, sent.thread, sent.ns..end_ns, What::Message { to, tag, bytes, is_completed });
     }
 
     fn wait(&mut self, &Wait { call, kind, wait_ns, cause }: &Wait) {

@@ -66,8 +66,8 @@ impl Rank<'_> {
                 if let Some(position) = queue.position(order) {
                     let receive = &mut queue.receives[position];
                     (receive.progress, receive.awaits_size) = (Progress::Forgotten, !request.is_hidden);
-                    self.unsized_receives
-                        .extend((!request.is_hidden).then_some((order, (request.site, request.comm))));
+                    let origin = (request.site, request.comm, request.number);
+                    self.unsized_receives.extend((!request.is_hidden).then_some((order, origin)));
                 }
                 self.mailbox.list(channel);
             }

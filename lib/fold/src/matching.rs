@@ -103,17 +103,18 @@ impl Rank<'_> {
     }
 
     #[inline(always)]
-    fn give_size(&mut self, receive: &Receive, bytes: u64) {
+    fn give_size(&mut self, receive: &Receive, bytes: u64, cx: &mut Context<'_, '_>) {
         if receive.awaits_size
-            && let Some((site, comm)) = self.unsized_receives.remove(&receive.order)
+            && let Some((site, comm, request)) = self.unsized_receives.remove(&receive.order)
         {
             self.sites.sites[site as usize].tally.add_bytes(0, bytes);
             self.comms.all[comm as usize].tally.add_bytes(0, bytes);
+            cx.observer.iter_mut().for_each(|observer| observer.sized(self.number, request, bytes));
         }
     }
 
     fn strand_receive(&mut self, receive: &Receive, cx: &mut Context<'_, '_>) {
-        self.give_size(receive, receive.bytes);
+        self.give_size(receive, receive.bytes, cx);
         if let Progress::Completed(call) | Progress::Probed(call) = receive.progress {
             let is_counted = receive.progress == Progress::Completed(call) && !receive.is_hidden;
             cx.counts.unmatched_receives += u64::from(is_counted);
@@ -131,7 +132,7 @@ impl Rank<'_> {
     ) {
         answer(send, if receive.is_unsure { Place::NOWHERE } else { receive.posted }, cx);
         let bytes = if send.flags & Sent::OPEN != 0 { receive.bytes } else { send.bytes };
-        self.give_size(receive, bytes);
+        self.give_size(receive, bytes, cx);
         let call = call.map(|call| cx.waits.call(call));
         let completed = call.map(|call| call.span);
         if send.flags & Sent::HIDDEN != 0 || receive.is_hidden || call.is_some_and(|call| call.is_hidden) {

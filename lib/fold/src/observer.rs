@@ -96,6 +96,9 @@ pub trait Observer {
     /// The next call shown ends a request. `record` says whether it was done, aborted or freed.
     fn ended(&mut self, request: u32, record: &Shape) {}
 
+    /// What a receive took that has no status to be trusted, now that its send has told.
+    fn sized(&mut self, rank: u32, request: u32, bytes: u64) {}
+
     /// A call that never returned, up to its rank's last sign of life.
     fn open_call(&mut self, call: &Span) {}
 

@@ -335,7 +335,7 @@ impl Rank<'_> {
                 let bytes = request.capacity.unwrap_or(status.received);
                 let awaits_size = request.capacity.is_some() && !request.is_hidden;
                 if awaits_size {
-                    self.unsized_receives.insert(order, (request.site, request.comm));
+                    self.unsized_receives.insert(order, (request.site, request.comm, request.number));
                 } else {
                     self.move_bytes(request, 0, bytes, call);
                 }

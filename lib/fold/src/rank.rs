@@ -82,8 +82,8 @@ pub struct Rank<'a> {
     pub comms: RankComms,
     pub requests: Requests,
     pub mailbox: Mailbox,
-    /// The site and communicator of each receive that awaits its size, by its order.
-    pub unsized_receives: FxHashMap<u64, (u32, u32)>,
+    /// The site, communicator and number of each receive that awaits its size, by its order.
+    pub unsized_receives: FxHashMap<u64, (u32, u32, u32)>,
     pub life: Life,
     /// `None` until its first mark.
     pub marks: Option<Box<Marks>>,

@@ -1,5 +1,6 @@
 //! Each export is read by the other side's own reader, and must agree with the profile.
 
+mod annotated;
 mod otf2;
 mod paths;
 

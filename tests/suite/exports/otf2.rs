@@ -8,8 +8,8 @@ use rankfold_tests::{Launch, ProfileExt, binary, names_in, tool};
 
 use super::{CASES, Case};
 
-struct Record {
-    kind: String,
+pub struct Record {
+    pub kind: String,
     rank: u32,
     ns: u64,
     fields: String,
@@ -31,7 +31,7 @@ impl Record {
     }
 }
 
-fn print(case: &Case) -> Vec<Record> {
+pub fn print(case: &Case) -> Vec<Record> {
     let anchor = case.export("otf2").join("traces.otf2");
     let printed = Command::new("otf2-print").args(["-Werror", "-A"]).arg(anchor).finish().succeeded();
     assert_eq!(printed.stderr, "");
@@ -46,17 +46,15 @@ fn print(case: &Case) -> Vec<Record> {
     records.collect()
 }
 
-fn check_visits(records: &[Record], case: &Case) {
-    let mut found: BTreeMap<&str, (u64, i64)> = BTreeMap::new();
+/// The number of visits and their nanoseconds, by region.
+pub fn visits(records: &[Record]) -> BTreeMap<&str, (u64, u64)> {
+    let mut found: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
     for record in records.iter().filter(|record| matches!(&*record.kind, "ENTER" | "LEAVE")) {
         let (visits, ns) = found.entry(record.between("\"", '"')).or_default();
         *visits += u64::from(record.kind == "ENTER");
-        *ns += if record.kind == "ENTER" { -1 } else { 1 } * record.ns as i64;
+        *ns = if record.kind == "ENTER" { ns.wrapping_sub(record.ns) } else { ns.wrapping_add(record.ns) };
     }
-    assert_eq!(found.iter().map(|(name, sums)| (*name, sums.0)).collect::<BTreeMap<_, _>>(), case.visits());
-    for function in &case.profile.functions {
-        assert_eq!(found[&*function.name].1 as u64, function.time_ns.total, "{}", function.name);
-    }
+    found
 }
 
 /// Pairs messages by their envelopes and follows requests, as Scalasca would.
@@ -111,7 +109,8 @@ fn otf2_print_finds_the_profiles_calls_times_and_messages() {
     let mut seen = BTreeSet::new();
     for case in CASES.iter().filter(|case| case.profile.job.complete) {
         let records = print(case);
-        check_visits(&records, case);
+        let known = case.profile.functions.iter().map(|all| (&*all.name, (all.calls, all.time_ns.total)));
+        assert_eq!(visits(&records), known.collect());
         check_messages(&records, case);
         let reductions = records.iter().filter(|record| record.fields.starts_with("Operation: ALLREDUCE,"));
         let blocking: Vec<_> = reductions.filter(|record| record.kind == "MPI_COLLECTIVE_END").collect();
@@ -144,6 +143,7 @@ fn a_missing_rank_is_an_empty_location_and_is_told_of() {
     case.run.report(["--export", "otf2"]).succeeded().assert_says(&["ank 2", "otf2/traces.otf2"]);
     let ranks: BTreeSet<_> = print(&case).iter().map(|record| record.rank).collect();
     assert_eq!(ranks, BTreeSet::from([0, 1, 3]));
+    assert_eq!(names_in(&case.export("tau")).len(), 4);
 }
 
 #[test]

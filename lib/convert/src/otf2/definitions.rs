@@ -6,13 +6,15 @@ use rankfold_fold::Interner;
 use rankfold_mpi_api::Function;
 
 use super::archive::DefinitionWriter;
-use super::meaning::Meaning;
+use super::meaning::{Meaning, role};
 use crate::comms::Comms;
 use crate::event::Lane;
 use crate::watch::Job;
 
 pub const UNDEFINED: u32 = u32::MAX;
+const USER_PARADIGM: u8 = 1;
 const MPI_PARADIGM: u8 = 4;
+const NO_PARADIGM: u8 = 22;
 const PROCESS_PARADIGM_CLASS: u8 = 0;
 const MACHINE_DOMAIN: u8 = 0;
 const SHARED_MEMORY_DOMAIN: u8 = 1;
@@ -56,6 +58,8 @@ pub struct Definitions<'a> {
     /// By the fold's numbers.
     pub sites: Vec<Site>,
     functions: Interner<Function>,
+    /// The regions that follow those of functions: each a name, and whether it is an operation on a file.
+    others: Interner<(&'a str, bool)>,
     lines: Interner<(&'a str, u32)>,
     /// For each side, the first side of its communicator. `None` if it has members of another world.
     first_sides: Vec<Option<u32>>,
@@ -91,6 +95,7 @@ impl<'a> Definitions<'a> {
             job,
             sites,
             functions,
+            others: Interner::default(),
             lines,
             first_sides,
             comms,
@@ -105,6 +110,11 @@ impl<'a> Definitions<'a> {
             Comms::WORLD => Some(0),
             side => Some(self.comms.number(side)),
         }
+    }
+
+    pub fn region_of(&mut self, subject: u32) -> u32 {
+        let named = &self.job.subjects[subject as usize];
+        self.functions.values.len() as u32 + self.others.number((&named.name, named.path.is_some()))
     }
 
     pub fn window(&mut self, comm: u32) -> u32 {
@@ -124,6 +134,12 @@ impl<'a> Definitions<'a> {
             let name = out.text(function.name())?;
             // Scalasca and Vampir expect "MPI" for the file of an MPI function.
             out.region(id, name, name, none, Meaning::of(function).role, MPI_PARADIGM, 0, mpi, 0, 0)?;
+        }
+        for (id, &(name, is_io)) in (self.functions.values.len() as u32..).zip(&self.others.values) {
+            let (role, paradigm) =
+                if is_io { (role::FILE_IO, NO_PARADIGM) } else { (role::CODE, USER_PARADIGM) };
+            let name = out.text(name)?;
+            out.region(id, name, name, none, role, paradigm, 0, UNDEFINED, 0, 0)?;
         }
         for (id, &(file, line)) in (0..).zip(&self.lines.values) {
             let file = out.text(file)?;

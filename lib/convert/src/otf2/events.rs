@@ -1,7 +1,7 @@
 //! Calls as OTF2's records, placed as Score-P places them: what starts at the entry, what ends at the exit.
 
 use rankfold_format::Peer;
-use rankfold_mpi_api::Function;
+use rankfold_mpi_api::{Function, Role};
 
 use super::archive::EventWriter;
 use super::definitions::{Attribute, Definitions, UNDEFINED};
@@ -32,6 +32,14 @@ struct Placed {
     peer: u32,
     tag: u32,
     request: u64,
+}
+
+fn with_bytes(out: &mut EventWriter<'_>, read: u64, written: u64) -> anyhow::Result<()> {
+    match (read, written) {
+        (0, 0) => Ok(()),
+        (0, _) => out.with_number(Attribute::BytesWritten as u32, written),
+        _ => out.with_number(Attribute::BytesRead as u32, read),
+    }
 }
 
 impl<'a> Translator<'a> {
@@ -68,7 +76,17 @@ impl<'a> Translator<'a> {
                 out.with_number(Attribute::NeverReturned as u32, 1)?;
                 self.enter(out, site, start_ns)?
             }
-            What::Message { .. } | What::Wait { .. } => return Ok(()),
+            What::Begin { subject, .. } => return out.enter(start_ns, self.definitions.region_of(subject)),
+            What::End { subject, .. } => self.definitions.region_of(subject),
+            What::Io { subject, bytes_read, bytes_written } => {
+                let region = self.definitions.region_of(subject);
+                out.enter(start_ns, region)?;
+                with_bytes(out, bytes_read, bytes_written)?;
+                region
+            }
+            What::Message { .. } | What::Wait { .. } | What::Aside { .. } | What::Sample { .. } => {
+                return Ok(());
+            }
         };
         out.leave(end_ns, region)
     }
@@ -97,8 +115,7 @@ impl<'a> Translator<'a> {
         };
         let side = act.comm.filter(|_| has_record)?;
         let comms = &self.definitions.job.comms;
-        let has_root =
-            || Function(act.function).row().is_some_and(|row| row.has(rankfold_mpi_api::Role::Root));
+        let has_root = || Function(act.function).row().is_some_and(|row| row.has(Role::Root));
         let peer = match act.peer().rank() {
             Some(peer) if (peer as usize) < comms.peers(side).len() => peer,
             _ if act.action == Action::Receive && !matches!(act.stage, Stage::Whole | Stage::Done) => {
@@ -171,10 +188,7 @@ impl<'a> Translator<'a> {
                 self.left_out += 1;
             }
             (Action::Transfer, Stage::Whole | Stage::Started) if self.meaning(act).object == Object::File => {
-                return match act.received {
-                    0 => out.with_number(Attribute::BytesWritten as u32, act.sent),
-                    bytes => out.with_number(Attribute::BytesRead as u32, bytes),
-                };
+                return with_bytes(out, act.received, act.sent);
             }
             _ => {}
         }

@@ -28,8 +28,9 @@ pub struct Meaning {
     pub access: Access,
 }
 
-mod role {
+pub mod role {
     pub const FUNCTION: u8 = 1;
+    pub const CODE: u8 = 4;
     pub const BARRIER: u8 = 15;
     pub const ONE_TO_ALL: u8 = 23;
     pub const ALL_TO_ONE: u8 = 24;

@@ -48,24 +48,34 @@ fn is_of_archive(path: &str) -> bool {
 
 /// OTF2 has each end of a message, and leaves matching and waits to its readers.
 #[derive(Default)]
-struct CallsOnly {
+struct Visits {
     polls: u64,
+    has_asides: bool,
 }
 
-impl Sieve for CallsOnly {
+impl Sieve for Visits {
     fn keeps(&mut self, _: Lane, event: &Event) -> bool {
-        if let What::Polls { calls, .. } = event.what {
-            self.polls = self.polls.saturating_add(calls);
+        match event.what {
+            What::Polls { calls, .. } => self.polls = self.polls.saturating_add(calls),
+            What::Message { .. } | What::Wait { .. } => return false,
+            What::Aside { .. } | What::Sample { .. } => {
+                self.has_asides = true;
+                return false;
+            }
+            _ => {}
         }
-        !matches!(event.what, What::Message { .. } | What::Wait { .. })
+        true
     }
 }
 
 fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
-    let (library, mut sieve) = (Library::load()?, CallsOnly::default());
+    let (library, mut sieve) = (Library::load()?, Visits::default());
     let (spill, job) = Spill::fill(task, target, &mut sieve)?;
     let mut translator = Translator::new(Definitions::new(&job), sieve.polls <= MOST_POLLS);
     let mut remarks = Vec::new();
+    if sieve.has_asides {
+        remarks.push("Samples, OpenMP states, ranges and moments are left out; parquet has them.".to_owned());
+    }
     if sieve.polls > MOST_POLLS {
         let polls = count(sieve.polls);
         remarks.push(format!("The job made {polls} fruitless polls, so each run of them is one visit."));
