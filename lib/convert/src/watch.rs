@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use anyhow::ensure;
-use rankfold_fold::timeline::{StackId, Stacks};
+use rankfold_fold::timeline::{Bar, StackId, Stacks, Subject};
 use rankfold_fold::{
-    Alone, Error, Message, Observer, Place, Share, SiteId, Span, Team, TimelineOptions, Wait,
+    Alone, Error, Fold, Interner, Message, NameId, Observer, Place, Share, SiteId, Span, Team,
+    TimelineOptions, Wait,
 };
-use rankfold_format::{ANY_TAG, Call, CommId, Mode, Op, Peer, RankFile, Shape};
+use rankfold_format::{ANY_TAG, Call, CommId, Mark, Mode, Op, Peer, RankFile, Shape};
 use rankfold_mpi_api::Function;
 use rankfold_profile::text::duration;
 use rankfold_profile::{Location, Profile};
@@ -42,6 +43,19 @@ impl Job {
     }
 }
 
+impl Named {
+    fn of(subject: Subject, fold: &Fold) -> Self {
+        let (kind, path) = match subject {
+            Subject::Region(_) => ("region", None),
+            Subject::Range(_) => ("range", None),
+            Subject::Moment(_) => ("moment", None),
+            Subject::Parallel(_) | Subject::BarrierWait | Subject::LockWait => ("openmp", None),
+            Subject::File(_, path) => ("io", Some(fold.name(path).to_owned())),
+        };
+        Self { kind, name: subject.name(fold).into_owned(), path }
+    }
+}
+
 /// Shows the whole run to `sink`, as the first `share` of the task's work.
 pub fn watch(task: &Task<'_>, share: f64, sink: &mut impl Sink) -> anyhow::Result<Job> {
     let mut watcher = Watcher {
@@ -50,6 +64,8 @@ pub fn watch(task: &Task<'_>, share: f64, sink: &mut impl Sink) -> anyhow::Resul
         wall: 0..0,
         comms: Comms::of_world(task.run.ranks),
         ranks: (0..task.run.ranks).map(|_| Rank::default()).collect(),
+        subjects: Interner::default(),
+        regions: FxHashMap::default(),
         requested: Vec::new(),
         acts: Vec::new(),
     };
@@ -60,7 +76,7 @@ pub fn watch(task: &Task<'_>, share: f64, sink: &mut impl Sink) -> anyhow::Resul
     })?;
     watcher.sink.check()?;
     Ok(Job {
-        subjects: Vec::new(),
+        subjects: watcher.subjects.values.iter().map(|&subject| Named::of(subject, &fold)).collect(),
         stacks: fold.stacks,
         profile: fold.profile.expect("the only worker has it"),
         sites: fold.sites,
@@ -151,6 +167,9 @@ struct Watcher<'a, S> {
     wall: Range<u64>,
     comms: Comms,
     ranks: Vec<Rank>,
+    subjects: Interner<Subject>,
+    /// Each lane's open regions: when each began, and its end.
+    regions: FxHashMap<Lane, Vec<(u64, What)>>,
     /// The requests that the coming call starts or ends.
     requested: Vec<(u32, Stage, Shape)>,
     acts: Vec<Act>,
@@ -200,9 +219,6 @@ impl<S: Sink> Observer for Watcher<'_, S> {
 
     fn call(&mut self, rank: u32, thread: u32, SiteId(site): SiteId, call: &Call<'_>, _: Option<u64>) {
         let (state, last) = (&mut self.ranks[rank as usize], &call.shapes[call.shapes.len() - 1]);
-        if last.mode() == Mode::Mark {
-            return;
-        }
         if self.requested.is_empty() {
             let blocking = call.shapes.iter().filter(|shape| shape.mode() == Mode::Blocking);
             self.acts.extend(blocking.filter_map(|shape| state.act(shape, Stage::Whole, 0)));
@@ -236,6 +252,29 @@ impl<S: Sink> Observer for Watcher<'_, S> {
 
     fn gap(&mut self, rank: u32, _: u32) {
         self.ranks[rank as usize].active.clear();
+    }
+
+    fn region_begin(&mut self, Place { ns, rank, thread }: Place, name: NameId, is_resumed: bool) {
+        let subject = self.subjects.number(Subject::Region(name));
+        self.regions.entry(Lane { rank, thread }).or_default().push((ns, What::End { subject, is_resumed }));
+        self.emit(rank, thread, ns..ns, What::Begin { subject, is_resumed });
+    }
+
+    fn region_end(&mut self, Place { ns, rank, thread }: Place) {
+        if let Some((since_ns, end)) = self.regions.get_mut(&Lane { rank, thread }).and_then(Vec::pop) {
+            self.emit(rank, thread, since_ns..ns, end);
+        }
+    }
+
+    fn bar(&mut self, rank: u32, thread: u32, bar: &Bar) {
+        let subject = self.subjects.number(bar.subject);
+        let what = match bar.subject {
+            Subject::Region(_) => return,
+            Subject::File(Mark::Read, _) => What::Io { subject, bytes_read: bar.bytes, bytes_written: 0 },
+            Subject::File(..) => What::Io { subject, bytes_read: 0, bytes_written: bar.bytes },
+            _ => What::Aside { subject },
+        };
+        self.emit(rank, thread, bar.enter_ns..bar.leave_ns, what);
     }
 
     fn sample(&mut self, place: Place, weight_ns: u64, StackId(stack): StackId) {

@@ -1,12 +1,10 @@
 //! A thread's regions, ranges, OpenMP and file operations, each as a track beneath the thread's own.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rankfold_fold::timeline::{Band, Bar, Subject};
 use rankfold_fold::{Fold, NameId};
-use rankfold_format::Mark;
 
 use super::proto::track_event::Type;
 use super::sequence::Sequence;
@@ -55,22 +53,8 @@ pub fn write_row(sequence: &mut Sequence<'_>, bars: &[Bar], fold: &Fold) {
     open.iter().rev().for_each(|ended| sequence.emit(Type::SliceEnd, ended.leave_ns));
 }
 
-fn name(subject: Subject, fold: &Fold) -> Cow<'_, str> {
-    match subject {
-        Subject::Region(name) | Subject::Moment(name) | Subject::Range(name) => fold.name(name).into(),
-        Subject::Parallel(site) => format!("parallel {}", fold.sites[site.0 as usize].1.short()).into(),
-        Subject::BarrierWait => "barrier wait".into(),
-        Subject::LockWait => "lock wait".into(),
-        Subject::File(Mark::Open, _) => "open".into(),
-        Subject::File(Mark::Close, _) => "close".into(),
-        Subject::File(Mark::Read, _) => "read".into(),
-        Subject::File(Mark::Write, _) => "write".into(),
-        Subject::File(..) => "sync".into(),
-    }
-}
-
 fn describe(sequence: &mut Sequence<'_>, bar: &Bar, fold: &Fold) {
-    let name = || name(bar.subject, fold);
+    let name = || bar.subject.name(fold);
     if bar.count == 1 {
         sequence.subject(bar.subject, name);
     } else {

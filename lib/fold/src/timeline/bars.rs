@@ -1,11 +1,12 @@
 //! What a thread shows beside its MPI calls: regions, OpenMP and file operations.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use rankfold_format::Mark;
 
 use super::track::CELL_SHIFT;
-use crate::{NameId, SiteId};
+use crate::{Fold, NameId, SiteId};
 
 /// A row of bars.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,20 @@ pub enum Subject {
 }
 
 impl Subject {
+    pub fn name(self, fold: &Fold) -> Cow<'_, str> {
+        match self {
+            Self::Region(name) | Self::Moment(name) | Self::Range(name) => fold.name(name).into(),
+            Self::Parallel(site) => format!("parallel {}", fold.sites[site.0 as usize].1.short()).into(),
+            Self::BarrierWait => "barrier wait".into(),
+            Self::LockWait => "lock wait".into(),
+            Self::File(Mark::Open, _) => "open".into(),
+            Self::File(Mark::Close, _) => "close".into(),
+            Self::File(Mark::Read, _) => "read".into(),
+            Self::File(Mark::Write, _) => "write".into(),
+            Self::File(..) => "sync".into(),
+        }
+    }
+
     pub fn band(self) -> Band {
         match self {
             Self::Region(_) | Self::Moment(_) => Band::Regions,
