@@ -1,6 +1,7 @@
 //! Writes the commands' man pages and shell completions into a prefix's `share`, for `scripts/package`.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -16,7 +17,11 @@ fn main() -> anyhow::Result<()> {
     };
     for mut command in [run::Arguments::command(), merge::Options::command(), report::Options::command()] {
         let name = command.get_name().to_owned();
-        clap_mangen::Man::new(command.clone()).render(&mut create("man/man1", format!("{name}.1"))?)?;
+        let mut page = Vec::new();
+        clap_mangen::Man::new(command.clone()).render(&mut page)?;
+        // The examples are laid out in columns, which filling would break.
+        let page = String::from_utf8(page)?.replace(".SH EXTRA\nExamples:", ".SH EXAMPLES\n.nf");
+        create("man/man1", format!("{name}.1"))?.write_all(page.as_bytes())?;
         for (shell, directory, file) in [
             (Shell::Bash, "bash-completion/completions", name.clone()),
             (Shell::Zsh, "zsh/site-functions", format!("_{name}")),

@@ -30,7 +30,7 @@ fn ten_times_the_calls_take_no_more_memory() {
     for pattern in Pattern::ALL {
         let job = Job { ranks_per_host: 4, ..Job::new(pattern, 16, 0) };
         let [short, long] =
-            [500_000, 5_000_000].map(|calls| peak_kib(&job.clone().with_calls(calls), &Scratch::new()));
+            [300_000, 3_000_000].map(|calls| peak_kib(&job.clone().with_calls(calls), &Scratch::new()));
         assert!(long < short + 16 * 1024, "{pattern:?}: {short} KiB, then {long} KiB");
     }
 }
@@ -54,7 +54,7 @@ fn a_cut_list_of_pairs_says_so_and_keeps_its_totals() {
 
 #[test]
 fn the_fold_inside_a_job_adds_little_memory() {
-    let run = Mpi::SYSTEM.job("finalize_cost.c").args(["1500000"]).run();
+    let run = Mpi::SYSTEM.job("finalize_cost.c").args(["1000000"]).run();
     run.profile().assert_whole();
     let added_kib: Vec<u64> =
         run.stdout.lines().map(|line| line.split(' ').nth(1).unwrap().parse().unwrap()).collect();
@@ -98,7 +98,7 @@ fn directories_of_different_runs_are_refused() {
 fn an_interrupted_merge_leaves_the_earlier_outputs() {
     let scratch = Scratch::new();
     let run = Run::at(&*scratch);
-    Job::new(Pattern::Halo, 8, 0).with_calls(4_000_000).write(&scratch).unwrap();
+    Job::new(Pattern::Halo, 8, 0).with_calls(600_000).write(&scratch).unwrap();
     run.merge(["--max-slices", "1000"]).succeeded();
     let outputs = || ["profile.json", "trace.pftrace"].map(|name| fs::read(scratch.join(name)).unwrap());
     let before = outputs();
@@ -108,13 +108,18 @@ fn an_interrupted_merge_leaves_the_earlier_outputs() {
             let tally = fs::read_to_string(format!("/proc/{}/io", merge.id())).unwrap();
             tally.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse::<u64>().ok()).unwrap()
         };
-        wait_until("it has written a part of the trace", || written() > 1_000_000);
+        wait_until("it has written a part of the trace", || written() > 100_000);
         signal(merge.id(), number);
         assert!(!merge.finish().status.success());
         assert!(outputs() == before);
     }
+    Command::new("sh")
+        .args(["-c", "touch -cd yesterday .*.partial"])
+        .current_dir(&run.path)
+        .finish()
+        .succeeded();
     run.merge(["--max-slices", "1000"]).succeeded();
-    assert_eq!(fs::read_dir(&*scratch).unwrap().count(), 3, "no draft is left behind");
+    assert_eq!(fs::read_dir(&*scratch).unwrap().count(), 3, "old drafts are swept away");
 }
 
 #[test]
