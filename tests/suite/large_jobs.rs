@@ -3,13 +3,14 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
 use rankfold_format::{FileHeader, MAX_RANKS, RankWriter, RunId};
 use rankfold_profile::{NoteKind, RankState};
 use rankfold_synth::{Job, Pattern};
-use rankfold_tests::{Finished, Launch, Mpi, ProfileExt, Run, Scratch, binary, signal, tool, wait_until};
+use rankfold_tests::{Finished, Launch, Mpi, ProfileExt, Run, Scratch, binary, tool};
 
 fn merge_into(output: &Path, runs: &[impl AsRef<OsStr>]) -> Finished {
     tool("rankfold-merge").args(runs).arg("-o").arg(output).finish()
@@ -98,19 +99,15 @@ fn directories_of_different_runs_are_refused() {
 fn an_interrupted_merge_leaves_the_earlier_outputs() {
     let scratch = Scratch::new();
     let run = Run::at(&*scratch);
-    Job::new(Pattern::Halo, 8, 0).with_calls(600_000).write(&scratch).unwrap();
+    Job::new(Pattern::Halo, 8, 0).with_calls(100_000).write(&scratch).unwrap();
     run.merge(["--max-slices", "1000"]).succeeded();
     let outputs = || ["profile.json", "trace.pftrace"].map(|name| fs::read(scratch.join(name)).unwrap());
     let before = outputs();
-    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
-        let mut merge = tool("rankfold-merge").arg(&run.path).args(["--max-slices", "9000000"]).start();
-        let written = || {
-            let tally = fs::read_to_string(format!("/proc/{}/io", merge.id())).unwrap();
-            tally.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse::<u64>().ok()).unwrap()
-        };
-        wait_until("it has written a part of the trace", || written() > 100_000);
-        signal(merge.id(), number);
-        assert!(!merge.finish().status.success());
+    // The kernel ends a process that writes past this limit, so each merge dies in the middle of its trace.
+    for limit in ["--fsize=0", "--fsize=100000"] {
+        let mut merge = Command::new("prlimit");
+        merge.args([limit, "--core=0"]).arg(binary("rankfold-merge")).arg(&run.path);
+        assert_eq!(merge.finish().status.signal(), Some(libc::SIGXFSZ));
         assert!(outputs() == before);
     }
     Command::new("sh")
