@@ -6,6 +6,13 @@ use rankfold_profile::Location;
 use crate::debug_file::DEBUG_ROOT;
 use crate::{Module, debug_file, frames, open_unchanged};
 
+/// Parts of the paths of standard libraries' and compilers' own sources.
+const SYSTEM_PATHS: [&str; 5] = ["/usr/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/", "/rustc/"];
+
+fn is_system(frame: &Location) -> bool {
+    frame.file.as_ref().is_some_and(|file| SYSTEM_PATHS.iter().any(|part| file.contains(part)))
+}
+
 /// For each of `return_offsets`, its frames from the outermost in. A frame that nothing names has no
 /// caller. Also gives a sentence if the module's file is no longer the one that ran.
 pub fn locate_inlined(module: &Module, return_offsets: &[u64]) -> (Vec<Vec<Location>>, Option<String>) {
@@ -29,7 +36,10 @@ pub fn locate_inlined(module: &Module, return_offsets: &[u64]) -> (Vec<Vec<Locat
     let mut chains: Vec<_> = calls.iter().map(|call| chain(call).unwrap_or_default()).collect();
     let mut outermost: Vec<_> = chains.iter_mut().map(|chain| chain.pop().unwrap_or_default()).collect();
     files().for_each(|file| file.name_from_symbols(&calls, &mut outermost));
+    // What is inlined from the system's headers, or within its libraries, counts as its caller's own.
+    let is_packaged = debug.as_ref().is_some_and(|file| file.path.starts_with(DEBUG_ROOT));
     for (chain, outermost) in chains.iter_mut().zip(outermost) {
+        chain.retain(|frame| !is_packaged && !is_system(frame));
         chain.push(outermost);
         chain.reverse();
     }
