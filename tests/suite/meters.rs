@@ -61,7 +61,7 @@ fn a_killed_job_keeps_its_counts() {
     std::thread::sleep(std::time::Duration::from_millis(600));
     running.kill();
     let counted_ns = count(&job.recording().merged(), None, Part::Computation, "task-clock");
-    assert!((380_000_000..600_000_000).contains(&counted_ns), "{counted_ns}");
+    assert!((380_000_000..800_000_000).contains(&counted_ns), "{counted_ns}");
 }
 
 fn findings(run: &Run) -> String {

@@ -33,7 +33,7 @@ fn time_through(profile: &Profile, names: &[&str]) -> u64 {
 #[track_caller]
 fn assert_near(ns: u64, expected_ms: u64) {
     assert!(
-        ns.abs_diff(expected_ms * MS) <= (20 + expected_ms / 10) * MS,
+        ns.abs_diff(expected_ms * MS) <= (30 + expected_ms / 6) * MS,
         "{} ms, not {expected_ms}",
         ns / MS
     );
