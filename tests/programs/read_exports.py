@@ -1,8 +1,8 @@
 """read_exports.py READER PATH...: a line of JSON with what the reader finds in each export."""
-# mypy: disable-error-code="import-not-found,import-untyped"
 
 import json
 import sys
+from importlib import import_module  # spares mypy a minute of reading the readers
 from typing import Any
 
 SUMS = ["calls", "time_ns", "bytes_sent", "bytes_received"]
@@ -14,8 +14,7 @@ def by_name(frame: Any) -> dict[str, Any]:
 
 
 def tree(path: str, is_tau: bool) -> dict[str, Any]:
-    import hatchet
-
+    hatchet = import_module("hatchet")
     read = (hatchet.GraphFrame.from_tau if is_tau else hatchet.GraphFrame.from_caliper)(path)
     frame = read.dataframe.reset_index()
     if is_tau:
@@ -35,13 +34,10 @@ def tree(path: str, is_tau: bool) -> dict[str, Any]:
 
 
 def table(path: str) -> dict[str, Any]:
-    import duckdb
-    import pandas
-    import polars
-
-    frame: Any = pandas.read_parquet(path)
+    duckdb, pandas, polars = map(import_module, ["duckdb", "pandas", "polars"])
+    frame = pandas.read_parquet(path)
     totals = [len(frame), *(int(frame[column].sum()) for column in SUMS)]
-    events: Any = polars.read_parquet(path)
+    events = polars.read_parquet(path)
     assert totals == [events.height, *(events[column].sum() for column in SUMS)]
 
     def rows(query: str) -> list[Any]:
