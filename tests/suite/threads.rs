@@ -1,0 +1,44 @@
+//! Programs that call MPI from several threads.
+
+use rankfold_tests::{Mpi, ProfileExt};
+
+#[test]
+fn threads_that_swap_handles_leave_nothing_unmatched() {
+    for mpi in Mpi::all() {
+        let profile = mpi.job("threads.c").args(["at_once"]).run_ledger().profile();
+        assert!(profile.ranks.iter().all(|rank| rank.threads > 1));
+    }
+}
+
+#[test]
+fn threads_that_end_early_lose_nothing() {
+    for mpi in Mpi::all() {
+        mpi.job("threads.c").args(["short_lived"]).run_ledger();
+    }
+}
+
+#[test]
+fn mpi_may_live_wholly_off_the_main_thread() {
+    for mpi in Mpi::all() {
+        mpi.job("threads.c").args(["off_main"]).run_ledger();
+    }
+}
+
+#[test]
+fn a_thread_may_record_through_finalize_and_exit() {
+    for mpi in Mpi::all().into_iter().filter(|&mpi| mpi != Mpi::OpenMpi5) {
+        let run = mpi.job("threads.c").ranks(1).args(["through_exit"]).run();
+        let before_finalize: u64 = run.stdout.trim().parse().unwrap();
+        let profile = run.profile();
+        profile.assert_whole();
+        assert!(profile.calls("MPI_Pcontrol") >= before_finalize);
+        assert_eq!(run.merged().call_counts(), profile.call_counts());
+    }
+}
+
+#[test]
+fn a_first_call_from_inside_malloc_does_not_deadlock() {
+    for mpi in Mpi::all() {
+        mpi.job("malloc_hook.c").ranks(1).run_ledger();
+    }
+}
