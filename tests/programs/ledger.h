@@ -71,6 +71,8 @@ __attribute__((destructor(101))) static void write_ledger(void) {
     for (struct entry *entry = ledger; entry->count; entry++) {
         dprintf(file, "%s %ld %ld %ld\n", entry->what, entry->count, entry->sent, entry->received);
     }
+    memset(ledger, 0, sizeof ledger);
+    close(file);
 }
 
 static int next, previous;
@@ -92,5 +94,8 @@ static inline void begin_threaded(void) {
 }
 
 static inline void end(void) {
-    CALL(MPI_Finalize());
+    /* Under MPICH 5, a rank that finalises within `exit` may never reach its destructors. */
+    note("MPI_Finalize", 0, 0);
+    write_ledger();
+    CHECK(MPI_Finalize() == MPI_SUCCESS);
 }

@@ -53,8 +53,7 @@ static void short_lived(void) {
 
 static atomic_long rounds;
 
-/* MPI_Pcontrol does nothing, so it is the one recorded call that can race with the end.
- * Only Open MPI 5 objects. */
+/* Open MPI 4 allows this call at any time, so it can race with the end. */
 static void *never_stop(void *unused) {
     for (;; rounds++) MPI_Pcontrol(1);
     return NULL;

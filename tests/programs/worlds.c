@@ -1,7 +1,7 @@
 /* worlds SCENARIO: jobs that are not one plain MPI_COMM_WORLD. */
 #include "ledger.h"
 
-static char *program;
+static char *program, *prefix;
 
 /* Two children in a row, each a world of its own with a rank 0. */
 static void spawn(void) {
@@ -17,12 +17,13 @@ static void spawn(void) {
         memset(ledger, 0, sizeof ledger);
         return;
     }
-    char *arguments[] = {"spawn", NULL};
+    /* With a second argument, the children are started under that prefix. */
+    char *words[] = {prefix, "-o", "run", program, "spawn", NULL}, **command = prefix ? words : words + 3;
     for (value = 1; value <= 2; value++) {
         if (value == 1) {
-            CALL(MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE));
+            CALL(MPI_Comm_spawn(*command, command + 1, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE));
         } else {
-            CALL(MPI_Comm_spawn_multiple(1, &program, (char **[]){arguments}, (int[]){1}, (MPI_Info[]){MPI_INFO_NULL},
+            CALL(MPI_Comm_spawn_multiple(1, command, (char **[]){command + 1}, (int[]){1}, (MPI_Info[]){MPI_INFO_NULL},
                                          0, WORLD, &other, MPI_ERRCODES_IGNORE));
         }
         MOVES(4, 0, MPI_Send(&value, 1, MPI_INT, 0, 0, other));
@@ -90,6 +91,6 @@ int main(int argc, char **argv) {
     const struct scenario scenarios[] = {
         SCENARIO(spawn), SCENARIO(port), SCENARIO(session), SCENARIO(broadcasts),
     };
-    program = argv[0];
+    program = argv[0], prefix = argv[2];
     run_scenario(scenarios, COUNT(scenarios), argv[1]);
 }

@@ -1,6 +1,7 @@
 //! What a program built on `programs/ledger.h` says that its profile must show.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use rankfold_profile::Profile;
 
@@ -13,8 +14,13 @@ pub struct Ledger(BTreeMap<String, [u64; 3]>);
 impl Ledger {
     #[track_caller]
     pub fn of(job: &Job) -> Self {
+        Self::in_directory(job.directory())
+    }
+
+    #[track_caller]
+    pub fn in_directory(directory: &Path) -> Self {
         let mut ledger = Self::default();
-        for line in std::fs::read_to_string(job.directory().join("ledger")).unwrap().lines() {
+        for line in std::fs::read_to_string(directory.join("ledger")).unwrap().lines() {
             let mut words = line.split(' ');
             let sums = ledger.0.entry(words.next().unwrap().into()).or_default();
             sums.iter_mut().zip(words).for_each(|(sum, word)| *sum += word.parse::<u64>().unwrap());

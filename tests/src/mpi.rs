@@ -115,7 +115,7 @@ impl Mpi {
             let path = env::split_paths(&path).chain([prefix.join("bin")]);
             command.env("PATH", env::join_paths(path).unwrap());
             if self == Self::Intel {
-                command.env("I_MPI_ROOT", prefix);
+                command.env("LD_LIBRARY_PATH", prefix.join("lib")).env("I_MPI_ROOT", prefix);
             }
         }
         command

@@ -38,6 +38,11 @@ fn check_sites(profile: &Profile, file: &str) {
     }
 }
 
+/// The standard ABI has no Fortran bindings yet, and no wheel of mpi4py.
+fn with_bindings() -> impl Iterator<Item = Mpi> {
+    Mpi::all().into_iter().filter(|mpi| mpi.family() != Family::Standard)
+}
+
 #[test]
 fn c_and_cpp() {
     for mpi in Mpi::all() {
@@ -50,7 +55,7 @@ fn c_and_cpp() {
 #[test]
 fn fortran_through_each_binding() {
     const FILE: &str = "languages/ring.F90";
-    for mpi in Mpi::all().into_iter().filter(|mpi| mpi.family() != Family::Standard) {
+    for mpi in with_bindings() {
         for binding in ["-DHEADER", "-DMODULE", "-DF08"] {
             let program =
                 mpi.compile(FILE, &[binding, "-fallow-argument-mismatch", "-ffree-line-length-none"]);
@@ -61,14 +66,14 @@ fn fortran_through_each_binding() {
 
 #[test]
 fn python() {
-    for mpi in Mpi::all() {
+    for mpi in with_bindings() {
         check_ring(&mpi.job("languages/ring.py"), &[]);
     }
 }
 
 #[test]
 fn python_finds_no_function_that_the_library_lacks() {
-    for mpi in Mpi::all() {
+    for mpi in with_bindings() {
         let job = mpi.job("languages/features.py").ranks(1);
         assert_eq!(job.run().stdout, job.untraced().run().stdout);
     }

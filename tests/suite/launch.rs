@@ -109,7 +109,7 @@ fn a_static_program_or_an_unknown_mpi_runs_untraced_and_is_told_why() {
     gcc("mpi.o -o linked-in");
     gcc("-L. -lmpi -Wl,-rpath,$ORIGIN -o unknown");
     for (program, reason) in [("static", "static"), ("linked-in", "static"), ("unknown", "Homemade 1.0")] {
-        let finished = Job::new(Mpi::any(), scratch.join(program)).alone().finish().succeeded();
+        let finished = Job::new(Mpi::SYSTEM, scratch.join(program)).alone().finish().succeeded();
         assert_eq!(finished.stdout, "sent 1 2 3 4 5\n");
         check_message(&finished, &[reason]);
     }

@@ -26,14 +26,13 @@ fn mpi_may_live_wholly_off_the_main_thread() {
 
 #[test]
 fn a_thread_may_record_through_finalize_and_exit() {
-    for mpi in Mpi::all().into_iter().filter(|&mpi| mpi != Mpi::OpenMpi5) {
-        let run = mpi.job("threads.c").ranks(1).args(["through_exit"]).run();
-        let before_finalize: u64 = run.stdout.trim().parse().unwrap();
-        let profile = run.profile();
-        profile.assert_whole();
-        assert!(profile.calls("MPI_Pcontrol") >= before_finalize);
-        assert_eq!(run.merged().call_counts(), profile.call_counts());
-    }
+    // Other MPIs abort a program that calls them after the end.
+    let run = Mpi::OpenMpi4.job("threads.c").ranks(1).args(["through_exit"]).run();
+    let before_finalize: u64 = run.stdout.trim().parse().unwrap();
+    let profile = run.profile();
+    profile.assert_whole();
+    assert!(profile.calls("MPI_Pcontrol") >= before_finalize);
+    assert_eq!(run.merged().call_counts(), profile.call_counts());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 
 use rankfold_profile::RankState::{Finished, Missing};
-use rankfold_tests::{Family, Job, Launch, Ledger, Mpi, ProfileExt, Run};
+use rankfold_tests::{Family, Job, Launch, Ledger, Mpi, ProfileExt, Run, binary};
 
 #[test]
 fn a_partly_traced_job_keeps_its_answers() {
@@ -35,9 +35,9 @@ fn spawned_worlds_do_not_overwrite_each_other() {
         let job = with_loopback(mpi.job("worlds.c")).ranks(1).args(["spawn"]);
         assert_eq!(job.run_ledger().profile().messages.other_worlds, 2);
 
-        // The launcher starts the children, so they are traced only if it is.
-        let job = Job::new(mpi, mpi.tool("mpiexec")).alone().args(mpi.launcher_options()).args(["-n", "1"]);
-        let run = with_loopback(job).args([mpi.compile("worlds.c", &[])]).args(["spawn"]).run_ledger();
+        // The launcher starts the children, so they need a prefix of their own.
+        let job = with_loopback(mpi.job("worlds.c")).ranks(1).args(["spawn"]);
+        let run = job.args([binary("rankfold-run")]).run_ledger();
         let worlds = fs::read_dir(run.path.join("worlds")).unwrap();
         let mut barriers: Vec<_> =
             worlds.map(|world| Run::at(world.unwrap().path()).merged().calls("MPI_Barrier")).collect();

@@ -90,7 +90,8 @@ static void session(void) {
     MPI_Session session;
     MPI_Group world, own, other;
     MPI_Comm comms[2];
-    CALL(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session));
+    /* Open MPI 5 calls the handler even when MPI_Session_get_pset_info succeeds. */
+    CALL(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session));
     INFO(MPI_Session_get_info(session, &info));
     INFO(MPI_Session_get_pset_info(session, "mpi://WORLD", &info));
     CALL(MPI_Group_from_session_pset(session, "mpi://WORLD", &world));
