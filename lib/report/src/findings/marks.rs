@@ -3,7 +3,8 @@
 use rankfold_profile::text::{bytes, counted, duration};
 use rankfold_profile::{OpenMp, ParallelRegion, Profile, RankSet, Region, ThreadTime};
 
-use super::{Finding, LEAST_ORDINARY_SHARE, at};
+use super::{Finding, LEAST_ORDINARY_SHARE};
+use crate::places::at;
 use crate::tables::marks::short_path;
 use crate::{Report, percent, ratio};
 
