@@ -1,7 +1,9 @@
 //! Each planted loss is the first finding, with its ranks and its exact size.
 
+use rankfold_profile::RankResources;
 use rankfold_tests::Run;
 
+use super::outputs::edited;
 use super::script::Step::*;
 use super::script::{LATENCY_NS, STEPS, chain, phases, pipeline, play, slow_rank};
 use super::{MS, Row, assert_reads, table};
@@ -99,4 +101,26 @@ fn a_run_of_microseconds_is_not_judged() {
 fn the_short_waits_of_a_ping_pong_are_its_latency() {
     let run = play(2, |rank| if rank == 0 { [Send(1), Recv(1)] } else { [Recv(0), Send(0)] }.repeat(10_000));
     only_finding(&run, "tiny_messages", "0-1", 20_000 * LATENCY_NS);
+}
+
+#[test]
+fn shared_cores_lead_and_take_the_waits_that_they_cause() {
+    // Two ranks on one CPU: each waits while the other has its turn.
+    let run = play(2, |rank| {
+        if rank == 0 { [Work(10), Send(1), Recv(1)] } else { [Recv(0), Work(10), Send(0)] }.repeat(STEPS)
+    });
+    let crowded = edited(&run, |profile| {
+        let resources = |rank| RankResources {
+            rank,
+            cpus: "0".parse().unwrap(),
+            busy_threads: 1,
+            elapsed_ns: 200 * MS,
+            cpu_ns: Some(100 * MS),
+            queued_ns: Some(100 * MS),
+            ..RankResources::default()
+        };
+        profile.resources = vec![resources(0), resources(1)];
+    });
+    let first = &table(&crowded, "findings")[0];
+    assert_eq!((first.text("kind"), first.ns("at_stake_ns")), ("shared_cores", 100 * MS));
 }

@@ -22,7 +22,7 @@ const DETECTORS: &[fn(&Report, &mut Ledger) -> Vec<Finding>] = &[
     |report, ledger| imbalance::overall(report, ledger).into_iter().collect(),
     imbalance::in_phases,
     costly_calls::find,
-    |report, _| shared_cores::find(report),
+    shared_cores::find,
     |report, ledger| turns::find(report, ledger).into_iter().collect(),
     |report, _| marks::idle_threads(report),
     |report, _| marks::files(report),
@@ -61,7 +61,11 @@ pub(crate) fn find(report: &Report) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
         DETECTORS.iter().flat_map(|detect| detect(report, &mut ledger)).collect();
     findings.retain(|found| found.stake_ns.is_none_or(|stake| report.share(stake) >= LEAST_SHARE));
-    findings.sort_by_key(|found| Reverse(found.stake_ns));
+    // Shared cores also show as imbalance and slow calls, so unless they are minor they lead.
+    let largest_ns = findings.iter().filter_map(|found| found.stake_ns).max();
+    let leads =
+        |found: &Finding| found.kind == shared_cores::KIND && found.stake_ns >= largest_ns.map(|ns| ns / 2);
+    findings.sort_by_key(|found| Reverse((leads(found), found.stake_ns)));
     findings.truncate(MOST_FINDINGS);
     findings
 }

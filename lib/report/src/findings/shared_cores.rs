@@ -6,7 +6,10 @@ use rankfold_profile::text::{counted, duration};
 use rankfold_profile::{RankResources, RankSet};
 
 use super::Finding;
+use super::ledger::Ledger;
 use crate::{Report, agreeing, capitalised, percent, ratio, total};
+
+pub const KIND: &str = "shared_cores";
 
 /// Ranks of one host whose busy threads outnumber the CPUs that they may all use.
 struct Crowd<'a> {
@@ -18,6 +21,14 @@ struct Crowd<'a> {
 impl Crowd<'_> {
     fn threads(&self) -> u64 {
         total(self.members.iter().map(|member| member.busy_threads.into()))
+    }
+
+    /// Whether its computing alone nearly fills its CPUs. Ranks that take turns anyway do not.
+    fn is_saturated(&self, report: &Report) -> bool {
+        let useful_ns =
+            total(self.members.iter().map(|member| report.profile.ranks[member.rank as usize].useful_ns));
+        self.members.len() > 1
+            && ratio(useful_ns, report.profile.job.measured_ns) >= 0.75 * self.cpus.len() as f64
     }
 }
 
@@ -52,7 +63,7 @@ fn crowds<'a>(report: &Report<'a>) -> Vec<Crowd<'a>> {
     crowds
 }
 
-pub fn find(report: &Report) -> Vec<Finding> {
+pub fn find(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
     let crowds = crowds(report);
     let crowded: BTreeMap<_, _> =
         crowds.iter().flat_map(|crowd| &crowd.members).map(|rank| (rank.rank, *rank)).collect();
@@ -61,12 +72,19 @@ pub fn find(report: &Report) -> Vec<Finding> {
     else {
         return Vec::new();
     };
-    // A turn that a rank misses while it waits in MPI is no loss of its own.
+    // A turn that a rank misses while it waits for another is no loss of its own.
     let lost_ns = |rank: &&RankResources| {
-        let computing = ratio(report.profile.ranks[rank.rank as usize].useful_ns, rank.elapsed_ns).min(1.0);
-        (rank.queued_ns.unwrap_or(0) as f64 * computing) as u64
+        let waiting = ratio(report.profile.ranks[rank.rank as usize].wait_ns, rank.elapsed_ns).min(1.0);
+        (rank.queued_ns.unwrap_or(0) as f64 * (1.0 - waiting)) as u64
     };
-    let stake_ns = total(crowded.values().map(lost_ns)).min(report.whole_ns());
+    let own_ns = total(crowded.values().map(lost_ns));
+    // But where CPUs are short, waiting for a rank is waiting for its turn.
+    let short = crowds.iter().filter(|crowd| crowd.is_saturated(report));
+    let short: RankSet = short.flat_map(|crowd| &crowd.members).map(|rank| rank.rank).collect();
+    let all_queued_ns = total(crowded.values().filter_map(|rank| rank.queued_ns));
+    let waits =
+        ledger.claim(all_queued_ns.saturating_sub(own_ns), |_, cause| f64::from(short.contains(cause)));
+    let stake_ns = own_ns.saturating_add(waits.total_ns).min(report.whole_ns());
     let ranks: RankSet = crowded.keys().copied().collect();
     let is_threads = crowds.iter().all(|crowd| crowd.members.len() == 1);
     let (who, next_step) = if is_threads {
@@ -94,7 +112,7 @@ pub fn find(report: &Report) -> Vec<Finding> {
         duration(queued_ns),
     );
     vec![Finding {
-        kind: "shared_cores",
+        kind: KIND,
         stake_ns: Some(stake_ns),
         headline: format!(
             "{} of the run is waiting for a CPU, because {who}. A core for each would save about {}.",

@@ -55,7 +55,8 @@ pub fn summary(report: &Report) -> Vec<String> {
             duration(ideal_ns)
         )
     });
-    cause.into_iter().chain(length).collect()
+    let scope = "The job is unfinished, so all this ends at the last call that returned.";
+    cause.into_iter().chain(length).chain(report.has_unfinished_ranks().then(|| scope.to_owned())).collect()
 }
 
 pub fn causes(report: &Report) -> Table {
