@@ -18,6 +18,7 @@ mod marks;
 mod measured_runs;
 mod messages;
 mod meters;
+mod recorded;
 mod report;
 mod samples;
 mod threads;
