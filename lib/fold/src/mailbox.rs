@@ -86,8 +86,6 @@ pub struct ChannelId(u32);
 pub struct Mailbox {
     channels: Pool<Channel>,
     numbers: FxHashMap<Envelope, ChannelId>,
-    /// Empty channels stay for the next message until there are this many channels.
-    sweep_at: usize,
     next_order: u64,
     /// Wildcard receives that have yet to say what they took.
     wildcards: FxHashMap<Envelope, VecDeque<u64>>,
@@ -110,34 +108,32 @@ impl Mailbox {
 
     #[inline(never)]
     fn open(&mut self, envelope: Envelope) -> ChannelId {
-        const FEW_CHANNELS: usize = 16;
-        const SMALL_QUEUE: usize = 4;
-        if self.numbers.len() >= self.sweep_at.max(FEW_CHANNELS) {
-            self.numbers.retain(|_, id| {
-                let Channel { sends, receives, is_listed, .. } = &mut self.channels[id.0];
-                let is_used = !sends.is_empty() || !receives.is_empty() || *is_listed;
-                if !is_used {
-                    sends.shrink_to(SMALL_QUEUE);
-                    receives.shrink_to(SMALL_QUEUE);
-                    self.channels.release(id.0);
-                }
-                is_used
-            });
-            // A sweep costs as much as the table is large, which it stays after a burst.
-            self.sweep_at = (self.numbers.len() * 2).max(self.numbers.capacity() / 2);
-        }
-        // A swept channel's queues are empty, and keep their memory.
+        // A retired channel's queues are empty, and keep their memory.
         let id = ChannelId(self.channels.reuse().unwrap_or_else(|| {
             self.channels.insert(Channel {
                 envelope,
-                sends: VecDeque::new(),
-                receives: VecDeque::new(),
+                sends: VecDeque::with_capacity(1),
+                receives: VecDeque::with_capacity(1),
                 is_listed: false,
             })
         }));
         self.channel(id).envelope = envelope;
         self.numbers.insert(envelope, id);
         id
+    }
+
+    /// Drops a channel that has just been emptied, unless there are so few that it may as well stay.
+    #[inline]
+    pub fn retire(&mut self, id: ChannelId) {
+        const FEW_CHANNELS: usize = 32;
+        const SMALL_QUEUE: usize = 4;
+        let Channel { envelope, sends, receives, .. } = &mut self.channels[id.0];
+        if self.numbers.len() > FEW_CHANNELS && sends.is_empty() && receives.is_empty() {
+            self.numbers.remove(envelope);
+            sends.shrink_to(SMALL_QUEUE);
+            receives.shrink_to(SMALL_QUEUE);
+            self.channels.release(id.0);
+        }
     }
 
     #[inline(always)]

@@ -46,6 +46,7 @@ impl Rank<'_> {
     pub fn pair_listed(&mut self, cx: &mut Context<'_, '_>) {
         for id in self.mailbox.take_listed() {
             self.pair_up(id, cx);
+            self.mailbox.retire(id);
         }
     }
 

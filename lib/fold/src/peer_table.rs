@@ -13,7 +13,7 @@ impl<T: Copy + Default + PartialEq> PeerTable<T> {
     #[inline]
     pub fn at(&mut self, peer: u32, ranks: u32) -> &mut T {
         if self.dense.is_empty() {
-            if (self.sparse.len() + 32) * 8 < ranks as usize {
+            if (self.sparse.len() + 16) * 20 < ranks as usize {
                 return self.sparse.entry(peer).or_default();
             }
             self.make_dense(ranks);

@@ -1,4 +1,4 @@
-//! The tracks of a trace: one process for the job, with its counters and a thread for each rank's threads.
+//! The tracks of a trace: the job's counters, then one process with a thread for each rank's threads.
 //!
 //! A process for each rank would be truer, but viewers before v57 shuffle processes, and all of them
 //! open each one folded. Threads come in the order of their ids, one row each.
@@ -57,22 +57,16 @@ impl Layout {
         describe(PID, TrackDescriptor { process, ..TrackDescriptor::default() }, blocks);
     }
 
-    /// A track of the job's own.
+    /// A track above the ranks. Those of the process would come below them.
     pub fn named(&mut self, name: &str, blocks: &mut Blocks) -> u32 {
-        let (name, parent_uuid) = (Some(name.to_owned()), Some(PID.into()));
-        describe(
-            self.next_number(),
-            TrackDescriptor { name, parent_uuid, ..TrackDescriptor::default() },
-            blocks,
-        )
+        let name = Some(name.to_owned());
+        describe(self.next_number(), TrackDescriptor { name, ..TrackDescriptor::default() }, blocks)
     }
 
-    /// `parent` is the track of the process or of a thread.
-    pub fn counter(&mut self, counter: &Counter, parent: u32, blocks: &mut Blocks) -> u32 {
+    pub fn counter(&mut self, counter: &Counter, blocks: &mut Blocks) -> u32 {
         let unit = if counter.is_bytes { Unit::SizeBytes } else { Unit::Count };
         let track = TrackDescriptor {
             name: Some(counter.name.to_owned()),
-            parent_uuid: Some(parent.into()),
             counter: Some(CounterDescriptor { unit: Some(unit as i32), y_axis_share_key: None }),
             ..TrackDescriptor::default()
         };

@@ -17,7 +17,7 @@ use rankfold_fold::timeline::Band;
 use rankfold_fold::{Error, Fold, Team};
 
 use self::blocks::Blocks;
-use self::layout::{Layout, PID};
+use self::layout::Layout;
 use self::sequence::Sequence;
 
 /// About the most that worker 0 receives at a time.
@@ -39,7 +39,7 @@ pub fn write_trace(
         heading::write_heading(profile, &timeline, fold.wall.start, &mut layout, &mut blocks);
     }
     for counter in &timeline.counters {
-        let track = layout.counter(counter, PID, &mut blocks);
+        let track = layout.counter(counter, &mut blocks);
         Sequence::open(track, fold.wall.start, &mut blocks).counter(counter);
     }
     measured::write_plots(&timeline.plots, fold.wall.start, &mut layout, &mut blocks);

@@ -123,7 +123,13 @@ fn describe_summary(sequence: &mut Sequence<'_>, shares: &[FunctionShare], lengt
     let longest = shares.iter().max_by_key(|share| (share.inside_ns, Reverse(share.function)));
     let function = longest.map_or("", |share| share.function.name());
     let which = if shares.len() == 1 { "all" } else { "most" };
-    sequence.event().name = Some(format!("{calls} calls, {percent}% in MPI, {which} in {function}"));
+    // Viewers colour a slice by the words of its name, so these make a busy rank stand out.
+    let kind = match percent {
+        ..10 => "Computing",
+        10..50 => "Partly MPI",
+        _ => "Mostly MPI",
+    };
+    sequence.event().name = Some(format!("{kind}: {calls} calls, {percent}% in MPI, {which} in {function}"));
     sequence.number("calls", calls).number("in_mpi_ns", inside_ns);
     for share in shares {
         sequence.number(share.function.name(), share.calls);

@@ -25,6 +25,8 @@ struct Planner {
     now_us: [u64; RANKS as usize],
     /// Grows, so that a short program still spans many of the fold's widening windows.
     pace_us: u64,
+    /// Few make messages queue on one envelope; many make envelopes come and go.
+    tags: usize,
     next_handle: u64,
     /// Each rank's active requests: the record that will complete it.
     active: [Vec<(Shape, Need)>; RANKS as usize],
@@ -104,7 +106,7 @@ impl Planner {
         let (members, id) = (COMMS[comm], comm as u32 + 1);
         let [one, other] = [(); 2].map(|()| self.below(members.len()));
         let (from, to, tag, bytes) =
-            (members[one], members[other], self.below(2) as i32, self.below(999) as u64);
+            (members[one], members[other], self.below(self.tags) as i32, self.below(999) as u64);
         let (sending, receiving) =
             (send(other as i32, tag, bytes).on(id), recv(one as i32, tag, bytes).on(id));
         match self.below(10) {
@@ -167,16 +169,21 @@ impl Planner {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 120, failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn pairs_and_waits_are_as_planned(steps in 1..200u64, random in Just(()).prop_perturb(|(), random| random)) {
+    fn pairs_and_waits_are_as_planned(
+        steps in 1..600u64,
+        tags in prop_oneof![Just(2), Just(50)],
+        random in Just(()).prop_perturb(|(), random| random),
+    ) {
         let mut script = Script::new(RANKS);
         script.communicator(2, COMMS[1], &[]).communicator(3, COMMS[2], &[]);
         let (now_us, active, causes, calls, pairs) = Default::default();
-        let mut plan = Planner { script, random, now_us, pace_us: 0, next_handle: SHARED_HANDLE, active, causes, calls, pairs };
+        let (pace_us, next_handle) = (0, SHARED_HANDLE);
+        let mut plan = Planner { script, random, now_us, pace_us, tags, next_handle, active, causes, calls, pairs };
         for step in 0..steps {
-            plan.pace_us = 4 << (step / 8);
+            plan.pace_us = 4 << (24 * step / steps);
             plan.step();
         }
         (0..RANKS).for_each(|rank| plan.complete(rank, usize::MAX));
