@@ -2,6 +2,7 @@
 
 mod abi;
 mod applications;
+mod awkward;
 mod clocks;
 mod damage;
 mod drivers;

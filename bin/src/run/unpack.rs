@@ -24,10 +24,11 @@ impl Shim {
         let cache =
             cache.or_else(|| Some(env::home_dir()?.join(".cache"))).map(|cache| cache.join("rankfold"));
         let shared =
-            [env::temp_dir(), "/tmp".into(), "/dev/shm".into()].map(|directory| directory.join(&own));
+            [env::temp_dir(), "/tmp".into(), "/dev/shm".into()].map(|shared| (shared.join(&own), true));
         let mut refusals = Vec::new();
-        for directory in cache.into_iter().chain(shared).filter(|directory| directory.is_absolute()) {
-            match self.unpack_into(&directory, &name) {
+        let candidates = cache.map(|cache| (cache, false)).into_iter().chain(shared);
+        for (directory, is_on_host) in candidates.filter(|(directory, _)| directory.is_absolute()) {
+            match self.unpack_into(&directory, &name, is_on_host) {
                 Ok(library) => return Ok(library),
                 Err(error) => refusals.push(format!("{}: {error}", directory.display())),
             }
@@ -39,16 +40,17 @@ impl Shim {
         )
     }
 
-    fn unpack_into(&self, directory: &Path, name: &str) -> anyhow::Result<PathBuf> {
+    fn unpack_into(&self, directory: &Path, name: &str, is_on_host: bool) -> anyhow::Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         let directory = directory.canonicalize()?;
-        let library = directory.join(name);
         let is_separator = |byte: &u8| b" :$".contains(byte);
-        ensure!(!library.as_os_str().as_bytes().iter().any(is_separator), "LD_PRELOAD cannot name it");
+        ensure!(!directory.as_os_str().as_bytes().iter().any(is_separator), "LD_PRELOAD cannot name it");
         let flags = rustix::fs::statvfs(&directory)?.f_flag;
         ensure!(!flags.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
         ensure!(is_private(&directory)?, "other users can change it");
 
+        let directory = if is_on_host { secret_within(&directory)? } else { directory };
+        let library = directory.join(name);
         if !library.exists() {
             let limit = getrlimit(Resource::Fsize).current;
             ensure!(
@@ -69,6 +71,20 @@ impl Shim {
         ensure!(is_ours, "it holds another file named {name}");
         Ok(library)
     }
+}
+
+/// A launcher may carry `LD_PRELOAD` to hosts where another user has made `directory` first. They cannot
+/// put a library under a name that they do not know.
+fn secret_within(directory: &Path) -> anyhow::Result<PathBuf> {
+    const PREFIX: &str = "key-";
+    let mut entries = fs::read_dir(directory)?.flatten();
+    if let Some(entry) = entries.find(|entry| entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())) {
+        ensure!(is_mine(&entry.metadata()?), "other users can change it");
+        return Ok(entry.path());
+    }
+    let secret = directory.join(format!("{PREFIX}{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?));
+    DirBuilder::new().mode(0o700).create(&secret)?;
+    Ok(secret)
 }
 
 fn others_can_write(found: &Metadata) -> bool {

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rankfold_format::RunId;
 use rankfold_format::run::{
-    PROFILE_FILE, RANKS_DIRECTORY, RUN_ID_FILE, TRACE_FILE, WORLDS_DIRECTORY, parse_run_id, rank_file_name,
+    PROFILE_FILE, RANK_FILE_SUFFIX, RANKS_DIRECTORY, RUN_ID_FILE, TRACE_FILE, WORLDS_DIRECTORY, parse_run_id,
+    rank_file_name,
 };
 
 use crate::agreement::pause;
@@ -25,6 +26,8 @@ const CLAIM_TIME: Duration = Duration::from_secs(70);
 
 pub struct RunDirectory {
     pub id: RunId,
+    /// Where this rank moved the run that was in the way.
+    pub earlier_run: Option<PathBuf>,
     /// Where the run is, unless a later one has moved it aside.
     home: PathBuf,
     /// The file through which ranks with different programs agreed on a name.
@@ -37,16 +40,20 @@ impl RunDirectory {
         let (wanted, name_file) = choose(settings, job)?;
         let described = |error: io::Error| io::Error::other(format!("{}: {error}", wanted.display()));
         let home = fs::create_dir_all(&wanted).and_then(|()| wanted.canonicalize()).map_err(described)?;
-        let mut run = Self { id: RunId(job.key), home, name_file };
+        let mut run = Self { id: RunId(job.key), earlier_run: None, home, name_file };
         let started = Instant::now();
         loop {
-            match run.ranks().and_then(|ranks| ranks.create(&rank_file_name(job.rank))) {
+            let enter = |ranks: Directory| match run.claim_file().exists() {
+                true => ranks.create(&rank_file_name(job.rank)),
+                false => Err(ErrorKind::AlreadyExists.into()),
+            };
+            match run.ranks().and_then(enter) {
                 Ok(file) => return Ok((run, file)),
                 // An earlier job had the same key, and this one is the next in their line.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => run.id = RunId(digest(run.id)),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(described(error)),
                 Err(_) => match File::create_new(run.claim_file()) {
-                    Ok(_) => run.claim().map_err(described)?,
+                    Ok(_) => run.earlier_run = run.claim().map_err(described)?,
                     Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(described(error)),
                     Err(_) if started.elapsed() < CLAIM_TIME => pause(started),
                     Err(_) => return Err(described(io::Error::other("no rank could set it up"))),
@@ -55,7 +62,7 @@ impl RunDirectory {
         }
     }
 
-    /// Made by the one rank that sets up this run.
+    /// Made by the one rank that sets up this run, and there for as long as ranks may join it.
     fn claim_file(&self) -> PathBuf {
         self.home.join(format!(".claim-{:016x}", self.id.0))
     }
@@ -95,17 +102,17 @@ impl RunDirectory {
         [beside.into(), self.home.join(mark)]
     }
 
-    /// Makes `ranks/` this run's, racing with other jobs.
-    fn claim(&self) -> io::Result<()> {
+    /// Makes `ranks/` this run's, racing with other jobs. Returns where an earlier run went.
+    fn claim(&self) -> io::Result<Option<PathBuf>> {
         let draft = self.home.join(unique_name());
         let install = || {
-            self.clear_the_way()?;
-            fs::rename(&draft, self.home.join(RANKS_DIRECTORY))
+            let aside = self.clear_the_way()?;
+            fs::rename(&draft, self.home.join(RANKS_DIRECTORY)).map(|()| aside)
         };
         fs::create_dir(&draft)
             .and_then(|()| fs::write(draft.join(RUN_ID_FILE), format!("{:016x}\n", self.id.0)))
             .and_then(|()| (1..ATTEMPTS).fold(install(), |result, _| result.or_else(|_| install())))
-            .map(|()| drop(epilog::point_at(&self.home)))
+            .inspect(|_| drop(epilog::point_at(&self.home)))
             .inspect_err(|_| {
                 let _ = fs::remove_dir_all(&draft);
                 // Lets the next rank meet the same error, rather than wait.
@@ -113,21 +120,28 @@ impl RunDirectory {
             })
     }
 
-    fn clear_the_way(&self) -> io::Result<()> {
-        let ranks = match Directory::open(&self.home.join(RANKS_DIRECTORY)) {
+    fn clear_the_way(&self) -> io::Result<Option<PathBuf>> {
+        let mut in_the_way = vec![PROFILE_FILE, TRACE_FILE];
+        let old = match Directory::open(&self.home.join(RANKS_DIRECTORY)) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
-            ranks => Some(ranks.and_then(|ranks| ranks.read(RUN_ID_FILE)).unwrap_or_default()),
+            ranks => {
+                let ranks = ranks?;
+                let old = ranks.read(RUN_ID_FILE).ok().and_then(|text| parse_run_id(&text));
+                if old.is_some() || ranks.count(RANK_FILE_SUFFIX)? > 0 {
+                    in_the_way.extend([WORLDS_DIRECTORY, RANKS_DIRECTORY]);
+                } else if fs::read_dir(self.home.join(RANKS_DIRECTORY))?.next().is_some() {
+                    return Err(io::Error::other("it has a ranks/ directory that is no run's"));
+                }
+                old
+            }
         };
-        let outputs = [PROFILE_FILE, TRACE_FILE, WORLDS_DIRECTORY];
-        let mut in_the_way: Vec<_> =
-            outputs.into_iter().filter(|entry| self.home.join(entry).exists()).collect();
-        in_the_way.extend(ranks.as_ref().map(|_| RANKS_DIRECTORY));
+        in_the_way.retain(|entry| *entry == RANKS_DIRECTORY || self.home.join(entry).exists());
         if in_the_way.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
-        let old = ranks.and_then(|text| parse_run_id(&text)).unwrap_or(RunId(digest((TRACE_FILE, self.id))));
-        let [beside, within] = self.asides(old);
-        self.move_into(&beside, &in_the_way).or_else(|_| self.move_into(&within, &in_the_way))
+        let [beside, within] = self.asides(old.unwrap_or(RunId(digest((TRACE_FILE, self.id)))));
+        let move_into = |aside: PathBuf| self.move_into(&aside, &in_the_way).map(|()| Some(aside));
+        move_into(beside).or_else(|_| move_into(within))
     }
 
     fn move_into(&self, aside: &Path, entries: &[&str]) -> io::Result<()> {
@@ -188,8 +202,6 @@ pub fn was_recorded_since(settings: &Settings, time: SystemTime) -> bool {
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
-
-    use rankfold_format::run::RANK_FILE_SUFFIX;
 
     use super::*;
     use crate::Options;

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use rankfold_mpi_api::Kind;
+use rankfold_mpi_api::abi::SUCCESS;
+use rankfold_mpi_api::{Kind, Role};
 
 use crate::arch::Caller;
 use crate::call::{Arguments, Call};
@@ -36,6 +37,11 @@ pub unsafe fn enter<const FUNCTION: u16>(export: *const Export, registers: &[usi
 #[cold]
 #[inline(never)]
 fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
+    if export.linked.load(Ordering::Acquire) == 0
+        && let Some(stub) = library::private_stub(export, caller)
+    {
+        return arguments.forward(stub);
+    }
     let next = match library::link(export) {
         Ok(next) => next,
         Err(code) => return code,
@@ -44,13 +50,14 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
     let is_from_mpi = export.is_profiling
         || Library::get().is_none_or(|library| library.addresses.contains(&caller.return_address));
     let is_nested = local.is_nested(caller.stack_pointer) && (is_from_mpi || !local.was_abandoned());
-    let is_callback = || {
-        local.admits_callbacks()
-            && arguments.row().kind != Kind::Finalize
-            && (!export.is_profiling || site::origin(caller.return_address) == Origin::Binding)
-    };
-    if is_nested && !is_callback() {
-        return pass(next, arguments);
+    let is_programs = || !export.is_profiling || site::origin(caller.return_address) == Origin::Binding;
+    // An error handler may finalise. Beneath `MPI_Finalize`, though, that is the same call on its way.
+    if is_nested && !(local.admits_callbacks() != (arguments.row().kind == Kind::Finalize) && is_programs()) {
+        let code = pass(next, arguments);
+        if code == SUCCESS && arguments.row().has(Role::NewComm) && is_programs() {
+            shielded(|| objects::register_unrecorded(&arguments));
+        }
+        return code;
     }
     // SAFETY: this is that call.
     let _guard = unsafe { local.enter(caller.stack_pointer, is_nested) };
@@ -61,6 +68,11 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
 #[inline(always)]
 fn record<const F: u16>(export: &Export, next: usize, arguments: Arguments<F>, caller: Caller) -> i32 {
     let call = Call::begin(arguments, caller, export);
+    if call.is_none()
+        && let Some(stub) = library::private_stub(export, caller)
+    {
+        return arguments.erased().forward(stub);
+    }
     if job::is_turning_point(arguments.row().kind) {
         return job::turn(next, arguments.erased(), call.map(Call::erased));
     }

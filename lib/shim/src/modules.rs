@@ -176,7 +176,12 @@ impl Loaded {
             let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
             Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
         };
-        if name.is_absolute() { name.to_owned() } else { mapped().unwrap_or_else(|| name.to_owned()) }
+        let executable = || std::env::current_exe().ok().filter(|_| self.name.is_empty());
+        if name.is_absolute() {
+            name.to_owned()
+        } else {
+            mapped().or_else(executable).unwrap_or_else(|| name.to_owned())
+        }
     }
 
     /// Puts this module in the rank file, unless it is there.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::arch::{self, Caller};
 use crate::exports::Export;
 use crate::fault::shielded;
-use crate::library::Library;
+use crate::library::{self, Library};
 use crate::modules::{self, Loaded};
 
 const PAGE_SHIFT: u32 = 12;
@@ -24,6 +24,8 @@ pub enum Origin {
     Program,
     Binding,
     Mpi,
+    /// Code whose calls belong to a serial stand-in for MPI.
+    Apart,
 }
 
 fn origin_of(module: &Loaded) -> Origin {
@@ -33,6 +35,8 @@ fn origin_of(module: &Loaded) -> Origin {
         Origin::Mpi
     } else if module.is_named(BINDING_LIBRARIES) {
         Origin::Binding
+    } else if library::has_private_stub(&module.name) {
+        Origin::Apart
     } else {
         Origin::Program
     }
@@ -103,6 +107,7 @@ impl Sites {
                     found => Some(found.map_or(UNKNOWN, |(site, _)| site)),
                 })?
             }
+            Origin::Apart => None,
             // If the library called a pointer, this is the last call of one of the program's callbacks.
             Origin::Mpi => {
                 // SAFETY: a return address in the library, which has code before it.
@@ -137,7 +142,7 @@ impl Sites {
             match self.origin(frame.address() as usize) {
                 Origin::Program => return Some((frame.address(), inner)),
                 Origin::Binding => {}
-                Origin::Mpi => break,
+                Origin::Mpi | Origin::Apart => break,
             }
         }
         None

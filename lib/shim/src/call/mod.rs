@@ -73,7 +73,7 @@ impl<const F: u16> Call<F> {
         let code = self.arguments.forward(next);
         self.leave = clock::now();
         std::mem::forget(unreturned);
-        code
+        if code == SUCCESS && self.has_swallowed_error() { self.library.abi.err_in_status } else { code }
     }
 
     #[inline(always)]

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankfold_format::{Mode, Op, Shape};
-use rankfold_mpi_api::abi::SUCCESS;
-use rankfold_mpi_api::{Kind, Role};
+use rankfold_mpi_api::abi::{SUCCESS, StatusPrivate};
+use rankfold_mpi_api::{Kind, Position, Role};
 
 use super::{Arguments, Call};
 use crate::fault::shielded;
@@ -86,6 +86,19 @@ impl Requests {
 }
 
 impl<const F: u16> Call<F> {
+    /// Given statuses, Open MPI's `MPI_Waitall` reports a persistent request's error only there. The
+    /// program gave none, and would have had it as the result.
+    #[inline(always)]
+    pub(super) fn has_swallowed_error(&mut self) -> bool {
+        let (library, own) = (self.library, self.thread.get().requests.statuses.as_ptr() as usize);
+        // SAFETY: asked only if the call has filled one of our statuses for each request.
+        let has_failed = |at| unsafe { Status::at(library, own, at) }.error() != SUCCESS;
+        self.arguments.row().function.0 == Position::Waitall as u16
+            && library.abi.status_private == StatusPrivate::OpenMpi
+            && self.arguments.word(Role::Statuses) == Some(own)
+            && (0..request_count(&self.arguments)).any(has_failed)
+    }
+
     /// `class` is that of the call's error, if any.
     #[inline(always)]
     pub(super) fn end_with_requests(&mut self, class: i32) {

@@ -6,17 +6,19 @@
 use std::cell::Cell;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
 use rankfold_export::{Share, TimelineOptions, fold_to_files};
-use rankfold_format::run::RANKS_DIRECTORY;
+use rankfold_format::run::{RANKS_DIRECTORY, rank_file_name};
 use rankfold_format::{Op, RankPaths};
+use rankfold_launch::RunDirectory;
 use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_profile::text::shell_argument;
 
 use super::process::Stage;
 use super::start::Rank;
 use super::team::Team;
-use super::{RANK, clock_sync, take_rank};
+use super::{INITIALISATIONS, RANK, clock_sync, headroom, take_rank};
 use crate::call::Call;
 use crate::fault::{Unnoticed, is_planted, shielded};
 use crate::guard::Local;
@@ -32,6 +34,7 @@ thread_local! {
 /// What a rank brings to the last meeting, as bits.
 const DECLINES: u64 = 1;
 const HAS_SESSIONS: u64 = 2;
+const LACKS_MEMORY: u64 = 4;
 
 pub fn arrange(library: &Library) -> io::Result<()> {
     extern "C" fn decline_copy(_: usize, _: i32, _: usize, _: usize, _: usize, is_copied: &mut i32) -> i32 {
@@ -40,9 +43,9 @@ pub fn arrange(library: &Library) -> io::Result<()> {
     }
     extern "C" fn on_delete() -> i32 {
         // SAFETY: set only while the call that owns it waits beneath this frame.
-        if let Some(call) = unsafe { FINALIZE.get().as_mut() } {
-            shielded(|| together(call, true));
-        }
+        let call = unsafe { FINALIZE.get().as_mut() };
+        // Even if `MPI_Finalize` was not seen, the other ranks are waiting.
+        shielded(|| together(call));
         SUCCESS
     }
     let mut key = 0i32;
@@ -56,33 +59,42 @@ pub fn arrange(library: &Library) -> io::Result<()> {
 }
 
 /// Runs the real `MPI_Finalize`. `call` is taken if it is recorded on the way.
-pub fn around_finalize(call: &mut Option<Call>, is_last: bool, finalize: impl FnOnce() -> i32) -> i32 {
-    if !is_last {
-        // With a session open, a library may put off deleting attributes.
-        shielded(|| together(call, false));
-    }
+pub fn around_finalize(call: &mut Option<Call>, finalize: impl FnOnce() -> i32) -> i32 {
     FINALIZE.set(call);
     let code = finalize();
     FINALIZE.set(std::ptr::null_mut());
+    if has_sessions() {
+        // A library may then have put off all of its work, deleting attributes too.
+        shielded(|| together(Some(call)));
+    }
     code
 }
 
-fn together(call: &mut Option<Call>, is_last: bool) {
+fn has_sessions() -> bool {
+    INITIALISATIONS.load(Ordering::Relaxed) > 1
+}
+
+fn together(mut call: Option<&mut Option<Call>>) {
     let (_guard, _unnoticed) = (Local::get().enter_own_work(), Unnoticed::begin());
-    let taken = locked(&RANK).as_mut().and_then(|rank| Some((rank.team.take()?, rank.wants_fold())));
-    let Some((mut team, wants_fold)) = taken else { return };
-    if let Some(call) = call {
+    let taken =
+        locked(&RANK).as_mut().and_then(|rank| rank.team.take().map(|team| (rank.obstacle(&team), team)));
+    let Some((own, mut team)) = taken else { return };
+    if let Some(Some(call)) = &mut call {
         call.reopen();
     }
-    let own = if wants_fold { 0 } else { DECLINES } | if is_last { 0 } else { HAS_SESSIONS };
+    let own = if call.is_some() { own } else { DECLINES };
     let met = team.gather([clock::domain(), own]).and_then(|all| {
         clock_sync::compare(&team, &all.iter().map(|[domain, _]| *domain).collect::<Vec<_>>())?;
         Ok(all.iter().fold(0, |all, [_, own]| all | own))
     });
-    if met.is_ok_and(|all| all == 0)
+    let obstacles = met.unwrap_or(DECLINES);
+    if let Some(rank) = &mut *locked(&RANK) {
+        rank.obstacles = obstacles;
+    }
+    if obstacles == 0
         && let Some(rank) = take_rank()
     {
-        shielded(|| call.take().map(|call| call.end_as(Op::Finalize)));
+        shielded(|| call.and_then(Option::take).map(|call| call.end_as(Op::Finalize)));
         Stage::Over.set();
         shielded(recorder::finish);
         fold(&mut team, &rank);
@@ -91,8 +103,15 @@ fn together(call: &mut Option<Call>, is_last: bool) {
 }
 
 impl Rank {
-    fn wants_fold(&self) -> bool {
-        !self.settings.options.no_fold && self.run.is_some()
+    fn obstacle(&self, team: &Team) -> u64 {
+        let file =
+            |run: &RunDirectory| run.path().join(RANKS_DIRECTORY).join(rank_file_name(self.world.rank));
+        match self.run.as_ref().filter(|_| !self.settings.options.no_fold) {
+            None => DECLINES,
+            Some(_) if has_sessions() => HAS_SESSIONS,
+            Some(run) if !headroom::suffices(&file(run), team.ranks_on_host) => LACKS_MEMORY,
+            Some(_) => 0,
+        }
     }
 }
 
@@ -124,7 +143,7 @@ fn fold(team: &mut Team, rank: &Rank) {
 }
 
 /// Relative if the program is still where the user started it.
-fn shown(directory: &Path) -> std::path::PathBuf {
+pub fn shown(directory: &Path) -> std::path::PathBuf {
     let start = super::process::settings().map(|settings| Path::new(&settings.directory));
     let start = start.filter(|start| std::env::current_dir().is_ok_and(|now| now == *start));
     let relative = start.and_then(|start| directory.strip_prefix(start).ok());
@@ -140,18 +159,16 @@ pub fn alone() {
     let Some(rank) = take_rank() else { return };
     Stage::Over.set();
     recorder::finish();
-    part(
-        &rank,
-        match (rank.verdict.all_traced, rank.settings.options.no_fold) {
-            (false, _) => {
-                "Some ranks were not traced, or wrote to another directory, so the job did not fold its trace."
-            }
-            (true, true) => "The run is recorded.",
-            (true, false) => {
-                "The run is recorded. A job cannot fold it while MPI sessions are open, or if a rank declines."
-            }
-        },
-    );
+    let explanation = if !rank.verdict.all_traced {
+        "Some ranks were not traced, or wrote to another directory, so the job did not fold its trace."
+    } else if rank.settings.options.no_fold || rank.obstacles & DECLINES != 0 {
+        "The run is recorded."
+    } else if rank.obstacles & LACKS_MEMORY != 0 {
+        "The run is recorded. The job has too little memory left to fold it."
+    } else {
+        "The run is recorded. A job cannot fold it while MPI sessions are open."
+    };
+    part(&rank, explanation);
 }
 
 /// For a process that exits with MPI still initialised.

@@ -2,6 +2,7 @@
 
 mod clock_sync;
 mod conclude;
+mod headroom;
 mod process;
 mod start;
 mod team;
@@ -42,7 +43,7 @@ pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
     let is_last = INITIALISATIONS.load(Ordering::Relaxed) == 1;
     let code = match kind {
         Kind::Finalize if INITIALISATIONS.load(Ordering::Relaxed) > 0 => {
-            conclude::around_finalize(&mut call, is_last, || {
+            conclude::around_finalize(&mut call, || {
                 Local::get().admit_callbacks();
                 arguments.forward(next)
             })

@@ -65,6 +65,7 @@ extern "C" fn on_load() {
     // A panic is reported as the reason why recording stopped.
     std::panic::set_hook(Box::new(|_| {}));
     message::note_original_stream();
+    crate::library::note_global_scope();
     shielded(crate::sources::prepare);
     if is_launched_process() {
         message::keep_stream();
@@ -131,8 +132,8 @@ fn explain_silence() {
     };
     if !(had_children && rankfold_launch::was_recorded_since(settings, settings.launched_at)) {
         message::say(&format!(
-            "Nothing was recorded: {} made no call to MPI_Init that could be seen. It uses no MPI, has MPI \
-             linked in statically, calls it through dlsym, or starts its ranks without this environment.",
+            "Nothing was recorded: {} made no call to MPI_Init that could be seen. It uses no MPI or a serial stub, \
+             has MPI linked in statically, calls it through dlsym, or starts its ranks without this environment.",
             settings.launched_program
         ));
     }

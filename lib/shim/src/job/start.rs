@@ -24,6 +24,8 @@ pub struct Rank {
     pub run: Option<Arc<RunDirectory>>,
     pub verdict: Verdict,
     pub team: Option<Team>,
+    /// Why the job did not fold, once its ranks have met at the end.
+    pub obstacles: u64,
 }
 
 /// Follows each successful initialisation, of the world model or of `session`. True for the first.
@@ -72,7 +74,7 @@ fn join(library: &'static Library, session: Option<usize>) -> Option<Rank> {
         Some(directory) => agreement::agree(&directory, world.ranks),
         None => Verdict { all_traced: is_promised, is_spokesman: world.rank == 0 },
     };
-    Some(Rank { world, settings, run, verdict, team: None })
+    Some(Rank { world, settings, run, verdict, team: None, obstacles: 0 })
 }
 
 /// Once this rank's file exists, others count on the rank. So no later failure is returned from here.
@@ -81,6 +83,9 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
         return Err(io::Error::other(format!("a run: it can have at most {MAX_RANKS} ranks")));
     }
     let (run, file) = RunDirectory::join(settings, job)?;
+    if let Some(aside) = &run.earlier_run {
+        message::say(&format!("The earlier run is now in {}.", conclude::shown(aside).display()));
+    }
     let run = Arc::new(run);
     shielded(|| {
         let unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64);
@@ -110,8 +115,9 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
 }
 
 fn meet(library: &'static Library, rank: &Rank) -> io::Result<Team> {
-    let team = Team::form(library, rank.world)?;
-    let domains = team.gather(clock::domain())?;
+    let (mut team, own_domain) = (Team::form(library, rank.world)?, clock::domain());
+    let domains = team.gather(own_domain)?;
+    team.ranks_on_host = domains.iter().filter(|&&domain| domain == own_domain).count();
     // Every rank has now joined its run and read the verdict.
     if let Some(run) =
         rank.run.as_ref().filter(|_| rank.verdict.is_spokesman || rank.settings.options.all_traced)

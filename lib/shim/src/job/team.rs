@@ -19,6 +19,7 @@ pub struct Team {
     comm: usize,
     pub rank: usize,
     pub ranks: usize,
+    pub ranks_on_host: usize,
 }
 
 /// Blocking calls would spin in some libraries, and starve the ranks that share a core.
@@ -49,7 +50,7 @@ impl Team {
             wait(library, library.ask(Own::Comm_idup, &[library.handles.comm_world, out(&mut comm)])?)?;
             library.call(Own::Comm_set_errhandler, &[comm, library.handles.errors_return])?;
         }
-        Ok(Self { library, comm, rank: world.rank as usize, ranks: world.ranks as usize })
+        Ok(Self { library, comm, rank: world.rank as usize, ranks: world.ranks as usize, ranks_on_host: 1 })
     }
 
     pub fn disband(mut self) {

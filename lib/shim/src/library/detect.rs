@@ -2,18 +2,22 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Once;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankfold_mpi_api::abi::{self, Abi, Handle, MAX_LIBRARY_VERSION_BYTES, SUCCESS};
 use rustc_hash::FxHashSet;
 
 use super::{LIBRARY, Library, OWN_NAMES, call_with_words, hide, out};
+use crate::arch::Caller;
 use crate::exports::{EXPORTS, Export};
 use crate::fault::shielded;
 use crate::{job, modules};
 
 /// Every MPI has this, and no tool wraps it.
 const LANDMARK: &CStr = c"PMPI_Get_library_version";
+
+/// The program began with an MPI that gets the calls of every module.
+static IS_GLOBAL: AtomicBool = AtomicBool::new(false);
 
 /// Where the loader looks for a name.
 #[derive(Clone, Copy)]
@@ -59,14 +63,43 @@ impl Scope {
     }
 }
 
+/// For when the process begins. Open MPI makes itself global later, which rebinds no loaded module.
+pub fn note_global_scope() {
+    IS_GLOBAL.store(Scope::AFTER_US.find(c"MPI_Init").is_some(), Ordering::Relaxed);
+}
+
+/// Whether `module` was loaded apart with a serial stand-in for MPI, as MUMPS has. A real MPI may be
+/// loaded beside it, and must not get its calls.
+pub fn has_private_stub(module: &CStr) -> bool {
+    stub_scope(module).is_some()
+}
+
+fn stub_scope(module: &CStr) -> Option<Scope> {
+    if IS_GLOBAL.load(Ordering::Relaxed) {
+        return None;
+    }
+    Scope::of(module).filter(|scope| scope.find(c"MPI_Init").is_some() && scope.find(LANDMARK).is_none())
+}
+
+/// The definition in the caller's own serial stand-in, if it has one.
+#[cold]
+#[inline(never)]
+pub fn private_stub(export: &Export, caller: Caller) -> Option<usize> {
+    let find = || {
+        stub_scope(&modules::containing(caller.return_address)?.name)?
+            .find(&CString::new(export.name()?).ok()?)
+    };
+    if export.is_profiling || IS_GLOBAL.load(Ordering::Relaxed) { None } else { shielded(find)? }
+}
+
 /// The definition that `export` hides, or else the error code for a call that cannot be made.
 pub fn link(export: &Export) -> Result<usize, i32> {
     static LINKED: Once = Once::new();
     let next = || Some(export.linked.load(Ordering::Acquire)).filter(|&next| next != 0);
     if next().is_none() {
         shielded(|| {
-            let scope = Scope::providing(&CString::new(export.name()?).ok()?);
-            let scope = scope.or_else(|| Scope::providing(LANDMARK))?;
+            let name = CString::new(export.name()?).ok()?;
+            let scope = Scope::providing(LANDMARK).or_else(|| Scope::providing(&name))?;
             LINKED.call_once(|| link_all(scope));
             Some(())
         });

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use rankfold_mpi_api::MAX_ARGUMENTS;
 use rankfold_mpi_api::abi::{Abi, Handles, SUCCESS};
 
-pub use detect::{Scope, link};
+pub use detect::{Scope, has_private_stub, link, note_global_scope, private_stub};
 pub use hide::while_writable;
 pub use status::{Status, StatusSpace};
 

@@ -39,6 +39,7 @@ impl Status {
         self.field::<i32>(self.library.abi.status_source + 4).max(ANY_TAG)
     }
 
+    #[inline(always)]
     pub fn error(self) -> i32 {
         self.field(self.library.abi.status_source + 8)
     }

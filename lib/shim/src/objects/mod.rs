@@ -130,6 +130,15 @@ pub fn release(arguments: &Arguments) -> Option<(usize, Arc<Comm>)> {
     Some((handle, comms::forget(handle)?))
 }
 
+/// For a communicator made in a callback. Numbering it at its first use would differ between ranks.
+pub fn register_unrecorded(arguments: &Arguments) {
+    if let Some(library) = Library::get().filter(|_| recorder::is_on()) {
+        let parent =
+            arguments.handle(library, Role::Comm).and_then(|parent| comms::find(parent, Asking::Allowed));
+        register(library, arguments, parent.as_ref());
+    }
+}
+
 /// Takes note of what a successful call has made or named. `parent` is what it was called on.
 pub fn register(library: &'static Library, arguments: &Arguments, parent: Option<&Arc<Comm>>) {
     if let Some(handle) = arguments.handle_behind(library, Role::NewType) {

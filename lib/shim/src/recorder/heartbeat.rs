@@ -1,22 +1,37 @@
 //! A thread that renews the live files, so that a dead job's report can say how long each call had lasted.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::output::Output;
+use super::thread::has_threads;
 use crate::fault::shielded;
 use crate::guard::Local;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const STACK_BYTES: usize = 256 << 10;
 
-/// If the thread cannot be had, a dead job's open calls merely show less time.
+static IS_BEATING: AtomicBool = AtomicBool::new(false);
+
+/// If the thread cannot be had, a dead job's open calls merely show less time. It ends with the last
+/// recording thread, or it would keep alive a process whose `main` has left by `pthread_exit`.
 pub fn start() {
-    spawn(|| {
-        while shielded(|| Output::with(|output| output.beat(false))) == Some(true) {
-            std::thread::sleep(INTERVAL);
-            shielded(crate::sources::beat);
-        }
-    });
+    let beat = || Output::with(|output| output.beat(false));
+    if !IS_BEATING.swap(true, Ordering::SeqCst) {
+        spawn(move || {
+            while shielded(beat) == Some(true) {
+                std::thread::sleep(INTERVAL);
+                shielded(crate::sources::beat);
+                if !has_threads() {
+                    IS_BEATING.store(false, Ordering::SeqCst);
+                    // A thread that began just now may have found this one still beating.
+                    if !has_threads() || IS_BEATING.swap(true, Ordering::SeqCst) {
+                        return;
+                    }
+                }
+            }
+        });
+    }
 }
 
 /// Starts a thread of our own, which the program does not notice.

@@ -2,17 +2,20 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Zeroable;
 use memmap2::{MmapOptions, MmapRaw};
 use rankfold_format::run::live_file_name;
 use rankfold_format::{FileHeader, LiveHeader, LiveImage, LiveState};
-use rankfold_launch::Directory;
+use rankfold_launch::{Directory, RunDirectory};
 use rustix::fs::FallocateFlags;
 
 use super::buffer::Image;
 use super::clock;
+use crate::kept_file::KeptFile;
 
 /// Btrfs and ZFS need new space to overwrite old, so on a full disk a store could raise `SIGBUS`.
 const COPY_ON_WRITE_SYSTEMS: [u32; 2] = [0x9123_683e, 0x2fc1_2fc1];
@@ -29,6 +32,9 @@ pub struct Lane {
     pub number: u16,
     memory: MmapRaw,
     backing: Backing,
+    /// The live file of a lane in memory, and the sequence number in it. It stays open, since opening
+    /// a file behind the program's back could take a descriptor number that it counts on.
+    copy: Option<(KeptFile, u32)>,
 }
 
 /// Makes a file of `bytes` that starts with what `fill` writes, and maps it so that no store can fault.
@@ -59,7 +65,7 @@ pub fn map_live_file(
 impl Lane {
     pub fn new(number: u16, sequence: u32) -> io::Result<Self> {
         let memory = MmapOptions::new().len(size_of::<LiveImage>()).map_anon()?.into();
-        let lane = Self { number, memory, backing: Backing::MemoryForNow };
+        let lane = Self { number, memory, backing: Backing::MemoryForNow, copy: None };
         // SAFETY: no other thread knows of it yet.
         unsafe { (*lane.image().header()).scale = clock::scale_from_origin() };
         lane.image().set_state(LiveState::empty(sequence, false));
@@ -76,14 +82,14 @@ impl Lane {
     }
 
     /// Only the lane's own thread may call this, and must then take the new image.
-    pub fn move_to_file(&mut self, directory: &Directory, file: &FileHeader) -> io::Result<()> {
+    pub fn move_to_file(&mut self, run: &RunDirectory, file: &FileHeader) -> io::Result<()> {
         self.backing = Backing::MemoryForGood;
         self.show_life();
-        let fill = |live: &mut File| self.write_image(live, file, false);
-        let mapped = map_live_file(directory, &self.name(file), file, self.memory.len(), fill);
+        let fill = |live: &mut File| Self::write_whole(live, self.image(), &self.header_now(file, false));
+        let mapped = map_live_file(&run.ranks()?, &self.name(file), file, self.memory.len(), fill);
         match mapped {
-            Ok(memory) => (self.memory, self.backing) = (memory, Backing::File),
-            Err(_) => self.copy_to_file(directory, file, false)?,
+            Ok(memory) => (self.memory, self.backing, self.copy) = (memory, Backing::File, None),
+            Err(_) => self.copy_to_file(run, file, false)?,
         }
         Ok(())
     }
@@ -104,12 +110,30 @@ impl Lane {
     }
 
     /// `is_last` if no record can follow this copy.
-    pub fn copy_to_file(&self, directory: &Directory, file: &FileHeader, is_last: bool) -> io::Result<()> {
-        let may_fall_behind = self.backing == Backing::MemoryForGood && !is_last;
-        directory.replace(&self.name(file), |live| self.write_image(live, file, may_fall_behind))
+    pub fn copy_to_file(&mut self, run: &RunDirectory, file: &FileHeader, is_last: bool) -> io::Result<()> {
+        let header = self.header_now(file, self.backing == Backing::MemoryForGood && !is_last);
+        let (image, sequence) = (self.image(), header.state.sequence());
+        if let Some((kept, written)) = &mut self.copy
+            && let Some(live) = kept.get()
+        {
+            // The state never counts records that are not in place.
+            if std::mem::replace(written, sequence) != sequence {
+                let empty = LiveState::empty(sequence, header.state.continues());
+                live.write_all_at(bytemuck::bytes_of(&empty), offset_of!(LiveHeader, state) as u64)?;
+            }
+            live.write_all_at(
+                bytemuck::cast_slice(image.records(header.state)),
+                size_of::<LiveHeader>() as u64,
+            )?;
+            return live.write_all_at(bytemuck::bytes_of(&*header), 0);
+        }
+        let write =
+            |live: &mut File| Self::write_whole(live, image, &header).and_then(|()| KeptFile::copy_of(live));
+        self.copy = Some((run.ranks()?.replace(&self.name(file), write)?, sequence));
+        Ok(())
     }
 
-    fn write_image(&self, live: &mut File, file: &FileHeader, is_copy: bool) -> io::Result<()> {
+    fn header_now(&self, file: &FileHeader, is_copy: bool) -> Box<LiveHeader> {
         let image = self.image();
         let state = image.state();
         let mut header = Box::new(LiveHeader::zeroed());
@@ -117,8 +141,12 @@ impl Lane {
         unsafe { std::ptr::copy_nonoverlapping(image.header(), &raw mut *header, 1) };
         header.state = if image.state() == state { state } else { state.closed() };
         (header.file, header.is_copy) = (*file, is_copy.into());
-        live.write_all(bytemuck::bytes_of(&*header))?;
-        live.write_all(bytemuck::cast_slice(image.records(state)))
+        header
+    }
+
+    fn write_whole(live: &mut File, image: Image, header: &LiveHeader) -> io::Result<()> {
+        live.write_all(bytemuck::bytes_of(header))?;
+        live.write_all(bytemuck::cast_slice(image.records(header.state)))
     }
 
     /// The mapping stays valid, for a thread that is still within a call.

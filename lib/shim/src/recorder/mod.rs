@@ -22,7 +22,7 @@ pub use lane::map_live_file;
 use output::Output;
 use rankfold_format::{Definition, FileHeader, Process};
 use rankfold_launch::RunDirectory;
-pub use thread::{Recording, Thread};
+pub use thread::{Recording, Thread, has_threads};
 
 /// Counts the changes that threads must take note of. Comparing it is all that gates a call.
 static CHANGES: AtomicU64 = AtomicU64::new(1);
@@ -75,7 +75,6 @@ pub fn attach(run: Arc<RunDirectory>, file: File, header: FileHeader, process: P
     Recording::current(true);
     define(&Definition::Cost { ns_per_call: cost::estimate() });
     crate::sources::start(&run, &header);
-    heartbeat::start();
     Ok(())
 }
 

@@ -212,7 +212,7 @@ impl Output {
     /// Gives the calling thread's lane a live file, and returns its image. `None` while the rank has no file.
     pub fn move_to_file(&mut self, lane: u16) -> Option<Image> {
         let (file, lane) = (self.file.as_ref()?, self.slots[usize::from(lane)].lane.as_mut()?);
-        let moved = file.run.ranks().and_then(|ranks| lane.move_to_file(&ranks, &file.header));
+        let moved = lane.move_to_file(&file.run, &file.header);
         let image = lane.image();
         if let Err(error) = moved {
             self.stop_writing(&error);
@@ -238,8 +238,10 @@ impl Output {
     pub fn beat(&mut self, is_last: bool) -> bool {
         let Some(file) = &self.file else { return false };
         self.lanes().for_each(Lane::show_life);
-        let copy = |lane: &Lane| lane.copy_to_file(&file.run.ranks()?, &file.header, is_last);
-        let copied = self.lanes().filter(|lane| !lane.is_in_file()).try_for_each(copy);
+        let lanes = self.slots.iter_mut().filter_map(|slot| slot.lane.as_mut());
+        let copied = lanes
+            .filter(|lane| !lane.is_in_file())
+            .try_for_each(|lane| lane.copy_to_file(&file.run, &file.header, is_last));
         if let Err(error) = copied {
             self.stop_writing(&error);
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::output::{self, Output};
@@ -13,6 +13,13 @@ use crate::guard::Local;
 use crate::marks::OpenRegions;
 use crate::objects::{Caches, Comm};
 use crate::site::Sites;
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether any thread that has recorded is still there.
+pub fn has_threads() -> bool {
+    THREADS.load(Ordering::SeqCst) > 0
+}
 
 pub struct Thread {
     changes_seen: u64,
@@ -72,6 +79,7 @@ impl Recording {
             && let Some(image) = Output::with(|output| output.move_to_file(thread.buffer.lane))
         {
             (thread.buffer.image, thread.has_asked_for_file) = (image, true);
+            super::heartbeat::start();
         }
         Some(recording)
     }
@@ -91,6 +99,7 @@ impl Recording {
             regions: OpenRegions::default(),
             has_asked_for_file: false,
         }));
+        THREADS.fetch_add(1, Ordering::SeqCst);
         let thread = NonNull::from(thread);
         Local::get().thread.set(thread.as_ptr());
         // Rust's thread-local destructors also run at `exit`, before handlers that may still call MPI.
@@ -108,6 +117,7 @@ impl Recording {
 
 /// Runs as a thread ends. If it records again after this, it starts anew.
 unsafe extern "C" fn retire(thread: *mut c_void) {
+    THREADS.fetch_sub(1, Ordering::SeqCst);
     if !is_on() {
         return;
     }

@@ -146,7 +146,10 @@ pub fn start(run: &Arc<RunDirectory>, file: &FileHeader, rate: u32, troubles: &m
         lacks_timers: AtomicBool::new(false),
     });
     let keep = move || {
-        while shielded(|| sampler.tend()) == Some(true) {
+        // A thread of ours must not outlive the program's.
+        while shielded(|| sampler.tend()) == Some(true)
+            && (recorder::has_threads() || !threads::lock().all.is_empty())
+        {
             std::thread::sleep(KEEPER_REST);
             std::thread::park_timeout(KEEPER_INTERVAL - KEEPER_REST);
         }
