@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from applications import espresso, gromacs, lammps
 from launch import BINARIES, SCRATCH, Job, Result, empty, program, run
 
 ALL = ("bare", "floor", "rankfold", "peer")
@@ -86,33 +87,38 @@ def printed(mode: str, iterations: int, label: str) -> Callable[[float], Measure
     return lambda scale: lambda tool: callcost(mode, iterations * scale).under(tool).number(label)
 
 
-def lammps(steps: float) -> Job:
-    melt = Path("/usr/share/lammps/examples/melt/in.melt").read_text()
-    script = empty("melt") / "in.melt"
-    script.write_text(melt.replace("run\t\t250", f"run {int(steps)}"))
-    return Job(("lmp", "-in", script, "-log", "none"))
-
-
 def merge(*options: str | Path) -> Result:
     return run(SCRATCH, BINARIES / "rankfold-merge", RUN, *options)
 
 
-def trace_bytes(scale: float) -> Measure:
-    job = lammps(3000 * scale)
+def trace_bytes(application: Callable[[float], Job], limit: float | None = None) -> Case:
+    def prepare(scale: float) -> Measure:
+        job = application(scale)
 
-    def measure(tool: str) -> float:
-        job.under(tool)
-        size = sum(file.stat().st_size for file in (SCRATCH / tool).rglob("*") if file.is_file())
-        # Rankfold runs first, so its count of the calls serves both.
-        merge("-o", empty("folded"))
-        return size / int(json.loads((SCRATCH / "folded/profile.json").read_text())["job"]["calls"])
+        def measure(tool: str) -> float:
+            job.under(tool)
+            trace = RUN if tool == "rankfold" else next((SCRATCH / tool).glob("*_trace"))
+            size = sum(file.stat().st_size for file in trace.rglob("*") if file.is_file())
+            # Rankfold runs first, so its count of the calls serves both.
+            merge("-o", empty("folded"))
+            return size / int(json.loads((SCRATCH / "folded/profile.json").read_text())["job"]["calls"])
 
-    return measure
+        return measure
+
+    return Case("bytes a call", PAIR, prepare, limit=limit, once=True)
+
+
+def whole_application(application: Callable[[float], Job]) -> Case:
+    def prepare(scale: float) -> Measure:
+        job = replace(application(scale), options=())
+        return lambda tool: job.under(tool).wall_s
+
+    return Case("s", NO_FLOOR, prepare, "slowdown")
 
 
 def lammps_loop(*options: str) -> Callable[[float], Measure]:
     def prepare(scale: float) -> Measure:
-        job = replace(lammps(3000 * scale), options=options)
+        job = replace(lammps(scale), options=options)
         return lambda tool: job.under(tool).number("Loop time of ")
 
     return prepare
@@ -161,7 +167,7 @@ def afterwards(command: str, *options: str) -> Case:
 TARGETS = {
     "self": per_call("self", 1_000_000, ALL, 1 / 5),
     "poll": per_call("poll", 3_000_000, ALL, 1 / 4),
-    "bytes": Case("bytes a call", PAIR, trace_bytes, limit=1 / 10, once=True),
+    "bytes": trace_bytes(lammps, 1 / 10),
     "job": Case("s", NO_FLOOR, whole_job, "whole ratio", 1),
     "merge": Case("CPU s", PAIR, merge_cpu, limit=1),
     "memory": Case("MiB", NO_FLOOR, printed("self", 200_000, "peak_mib="), "added", 8),
@@ -173,6 +179,10 @@ TARGETS = {
 
 BREADTH = {
     "lammps": Case("s", NO_FLOOR, lammps_loop(), "slowdown"),
+    "gromacs": whole_application(gromacs),
+    "gromacs-bytes": trace_bytes(gromacs),
+    "espresso": whole_application(espresso),
+    "espresso-bytes": trace_bytes(espresso),
     "counters": Case("s", OWN, lammps_loop("--counters", COUNTED), "slowdown"),
     "system": Case("s", OWN, lammps_loop("--system"), "slowdown"),
     "no-resources": Case("s", OWN, lammps_loop("--no-resources"), "slowdown"),
