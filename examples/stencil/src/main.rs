@@ -31,8 +31,11 @@ fn exchange_halos(world: &SimpleCommunicator, plate: &mut [Row]) {
     let above = world.process_at_rank((world.rank() + world.size() - 1) % world.size());
     let below = world.process_at_rank((world.rank() + 1) % world.size());
     let [top, own @ .., bottom] = plate else { unreachable!("a plate has two halos") };
-    send_receive_into(&own[0][..], &above, &mut bottom[..], &below);
-    send_receive_into(&own[own.len() - 1][..], &below, &mut top[..], &above);
+    for (edge, to, halo, from) in
+        [(&own[0], &above, bottom, &below), (&own[own.len() - 1], &below, top, &above)]
+    {
+        send_receive_into(&edge[..], to, &mut halo[..], from);
+    }
 }
 
 fn diffuse(plate: &[Row], next: &mut [Row]) {
