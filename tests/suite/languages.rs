@@ -43,6 +43,11 @@ fn with_bindings() -> impl Iterator<Item = Mpi> {
     Mpi::all().into_iter().filter(|mpi| mpi.family() != Family::Standard)
 }
 
+/// Intel has that module only for its own compiler.
+fn has_f08(mpi: Mpi) -> bool {
+    mpi != Mpi::Intel
+}
+
 #[test]
 fn c_and_cpp() {
     for mpi in Mpi::all() {
@@ -56,7 +61,7 @@ fn c_and_cpp() {
 fn fortran_through_each_binding() {
     const FILE: &str = "languages/ring.F90";
     for mpi in with_bindings() {
-        for binding in ["-DHEADER", "-DMODULE", "-DF08"] {
+        for binding in ["-DHEADER", "-DMODULE"].into_iter().chain(has_f08(mpi).then_some("-DF08")) {
             let program =
                 mpi.compile(FILE, &[binding, "-fallow-argument-mismatch", "-ffree-line-length-none"]);
             check_sites(&check_ring(&Job::new(mpi, program), &[]), FILE);
@@ -89,7 +94,7 @@ fn rust() {
 
 #[test]
 fn datatypes_that_a_binding_makes_for_an_array_section_are_not_the_programs() {
-    for mpi in Mpi::all().into_iter().filter(|mpi| mpi.family() != Family::Standard) {
+    for mpi in with_bindings().filter(|&mpi| has_f08(mpi)) {
         let profile = mpi.job("languages/sections.f90").run().profile();
         let names =
             ["Init", "Irecv", "Send", "Wait", "Type_contiguous", "Type_commit", "Type_free", "Finalize"];
