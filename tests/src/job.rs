@@ -96,6 +96,10 @@ impl Job {
     pub fn beside(&self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Command {
         let mut words = words.into_iter().map(Into::into);
         let mut command = self.mpi.command(words.next().unwrap());
+        if self.ranks.is_none() {
+            // Jobs of Open MPI 4 without a launcher would all make and remove the same directory.
+            command.env("OMPI_MCA_orte_tmpdir_base", self.directory());
+        }
         command.args(words).current_dir(self.directory()).envs(self.environment.clone());
         command
     }

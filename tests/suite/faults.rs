@@ -90,7 +90,7 @@ fn with_disk(job: &Job, mount_options: &str) -> Option<Finished> {
 #[test]
 fn a_full_disk_harms_only_the_trace() {
     for (size, holds_calls) in [("4k", false), ("100k", false), ("600k", true)] {
-        let job = long_run(Mpi::any()).output("disk/run");
+        let job = long_run(Mpi::any()).alone().output("disk/run");
         let Some(finished) = with_disk(&job, &format!("size={size}")) else { return };
         assert_eq!(finished.stdout, "unharmed\n");
         assert!(finished.our_lines().concat().contains("space"), "{}", finished.stderr);
@@ -104,7 +104,7 @@ fn a_full_disk_harms_only_the_trace() {
 
 #[test]
 fn a_home_and_a_temporary_directory_without_exec_are_passed_over() {
-    let job = Mpi::any().job("lifecycle.c").args(["from_atexit"]);
+    let job = Mpi::any().job("lifecycle.c").args(["from_atexit"]).alone();
     let disk = job.directory().join("disk");
     let job = job.env("HOME", &disk).env("TMPDIR", &disk);
     if with_disk(&job, "noexec,mode=700").is_some() {
