@@ -63,6 +63,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// An empty `RANKFOLD_COUNTERS` asks for nothing.
+    pub fn is_counting(&self) -> bool {
+        self.counters.iter().any(|list| !list.trim().is_empty())
+    }
+
     /// `None` if the program is not to be sampled.
     pub fn sample_rate(&self) -> Option<u32> {
         self.sample_rate.or(self.sample.then_some(200))

@@ -29,7 +29,7 @@ static HAS_MISSED_REGIONS: AtomicBool = AtomicBool::new(false);
 
 /// If so, every call takes the slow way, through [`around_call`].
 pub fn is_wanted() -> bool {
-    super::options().is_some_and(|options| !options.counters.is_empty())
+    super::options().is_some_and(rankfold_launch::Options::is_counting)
 }
 
 #[derive(Default)]

@@ -49,8 +49,7 @@ pub fn is_our_process() -> bool {
 
 fn is_wanted() -> bool {
     recorder::is_on()
-        && super::options()
-            .is_some_and(|options| options.sample_rate().is_some() || !options.counters.is_empty())
+        && super::options().is_some_and(|options| options.sample_rate().is_some() || options.is_counting())
         && is_our_process()
 }
 
