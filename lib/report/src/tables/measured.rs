@@ -4,7 +4,7 @@ use rankfold_profile::text::{bytes, counted, duration};
 use rankfold_profile::{HostMeasure, HostMeter, Part, Profile, SampledFunction};
 
 use crate::terminal::shortened;
-use crate::{Report, Table, percent, ratio};
+use crate::{Report, Table, percent, ratio, total};
 
 fn share(profile: &Profile, ns: u64) -> f64 {
     ratio(ns, profile.sampling.as_ref().map_or(0, |sampling| sampling.total_ns))
@@ -20,7 +20,15 @@ pub(crate) fn basis(profile: &Profile) -> String {
         part @ 0.01.. => format!(" {} have incomplete stacks.", percent(part)),
         _ => String::new(),
     };
-    format!("CPU time, from {samples} {period} apart.{broken}")
+    let used_ns = total(profile.resources.iter().filter_map(|rank| rank.cpu_ns));
+    let unsampled_ns = used_ns.saturating_sub(sampling.total_ns);
+    let missed = match ratio(unsampled_ns, used_ns) {
+        part @ 0.05.. if unsampled_ns / 4 > sampling.period_ns => {
+            format!(" They miss {} of it.", percent(part))
+        }
+        _ => String::new(),
+    };
+    format!("CPU time, from {samples} {period} apart.{broken}{missed}")
 }
 
 /// The function's hottest line, if that holds a fair part of its time.
