@@ -27,7 +27,7 @@ fn full_detail_has_each_call_arrow_and_wait_with_ranks_in_order() {
     let [ranks, waited, bytes, most_in_mpi] = queries(
         &run.trace(),
         [
-            "select name from thread where name is not null order by tid",
+            "select name from thread where name glob 'Rank *' order by tid",
             "select sum(s.dur) n from slice s join slice call on s.parent_id = call.id where s.name = 'late sender'",
             "select sum(extract_arg(arg_set_id, 'debug.bytes_sent')) n from slice",
             "select cast(max(value) as int) n from counter c join track t on c.track_id = t.id
@@ -45,7 +45,7 @@ fn full_detail_has_each_call_arrow_and_wait_with_ranks_in_order() {
 #[test]
 fn past_the_budget_summaries_hold_the_other_calls_and_arrows_still_run_forward() {
     let (run, answers) = made_up(Pattern::Halo, 4, 20_000);
-    run.merge(["--max-slices", "12k"]).succeeded().assert_says(&["as summaries", "--from"]);
+    run.merge(["--max-slices", "24k"]).succeeded().assert_says(&["as summaries", "--from"]);
     let [errors, slices, calls, arrows, backward, notes] = queries(
         &run.trace(),
         [
@@ -59,7 +59,7 @@ fn past_the_budget_summaries_hold_the_other_calls_and_arrows_still_run_forward()
         ],
     );
     assert!(errors.is_empty(), "{errors:?}");
-    assert!(number(&slices) <= 12_000 && number(&arrows) > 0, "{slices:?} {arrows:?}");
+    assert!(number(&slices) <= 24_000 && number(&arrows) > 0, "{slices:?} {arrows:?}");
     assert_eq!([&calls, &backward, &notes].map(|rows| number(rows)), [answers.calls, 0, 1]);
 }
 

@@ -128,7 +128,11 @@ fn fold(team: &mut Team, rank: &Rank) {
     let share = Share { ranks: rank.world.ranks, files, damage: Vec::new() };
     let is_faulty = is_planted("fold", number);
     let progress = |_, _| assert!(!is_faulty, "a planted fault");
-    match fold_to_files(team, share, &shown(&directory), &TimelineOptions::default(), &progress) {
+    // Each rank holds its own slices, and may add only 64 MiB.
+    const SLICES_PER_RANK: u64 = 300_000;
+    let max_slices = TimelineOptions::DEFAULT_MAX_SLICES.min(SLICES_PER_RANK * u64::from(share.ranks));
+    let timeline = TimelineOptions { max_slices, ..TimelineOptions::default() };
+    match fold_to_files(team, share, &shown(&directory), &timeline, &progress) {
         Ok(None) => {}
         Ok(Some(folded)) => {
             rankfold_launch::epilog::forget(&directory);
