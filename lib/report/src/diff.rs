@@ -204,6 +204,22 @@ impl Diff<'_> {
             )
     }
 
+    /// The regions of either run, by the size of their change.
+    pub(crate) fn regions(&self) -> Table {
+        let mut times: BTreeMap<&str, [Option<u64>; 2]> = BTreeMap::new();
+        for (side, report) in [self.before, self.after].into_iter().enumerate() {
+            for region in &report.profile.regions {
+                times.entry(&region.name).or_default()[side] = Some(region.time_ns.mean);
+            }
+        }
+        let mut times: Vec<_> = times.into_iter().collect();
+        times.sort_by_key(|(_, times)| Reverse(difference(*times).abs()));
+        Table::of("Changes by region", times)
+            .text("region", |(name, _)| (*name).to_owned())
+            .before_and_after(|(_, times)| *times)
+            .caption("Times are means per rank, and include inner regions.")
+    }
+
     pub fn write_screen(&self, out: &mut dyn Write) -> io::Result<()> {
         paragraph(out, STRONG, "", &self.headline())?;
         self.warnings().iter().try_for_each(|warning| paragraph(out, WARNING, "", warning))?;
@@ -211,6 +227,11 @@ impl Diff<'_> {
         for table in [self.totals(), self.changes()] {
             writeln!(out)?;
             table.write_text(out, SCREEN_ROWS, ": --table changes")?;
+        }
+        let regions = self.regions();
+        if regions.rows() > 0 {
+            writeln!(out)?;
+            regions.write_text(out, SCREEN_ROWS, "")?;
         }
         Ok(())
     }

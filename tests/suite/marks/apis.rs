@@ -39,7 +39,7 @@ fn nvtx_domains_and_ranges_may_overlap() {
     let calls = |name| (region(&profile, name).calls, region(&profile, name).mpi_calls);
     assert_eq!(["wide λ", "registered", "second"].map(calls), [(1, 0), (1, 1), (1, 1)]);
     assert_eq!(profile.region_mistakes, RegionMistakes::default());
-    assert_eq!(slices(&run, "Ranges"), ["first 1", "second 1"]);
+    assert_eq!(slices(&run, "ranges"), ["first 1", "second 1"]);
 }
 
 #[test]

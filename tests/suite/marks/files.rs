@@ -44,7 +44,7 @@ fn each_file_has_its_bytes_but_not_those_of_mpi_or_our_own() {
         if mpi == Mpi::any() {
             check_schema(&run.path.join("profile.json"));
             check_trace(&run.trace(), &profile);
-            assert!(slices(&run, "File I/O").contains(&format!("write {}", io.total.writes)));
+            assert!(slices(&run, "file I/O").contains(&format!("write {}", io.total.writes)));
             assert!(run.report(["--table", "files"]).succeeded().stdout.contains("/stdio"));
         }
     }

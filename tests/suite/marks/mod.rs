@@ -27,11 +27,11 @@ fn paths(profile: &Profile) -> Vec<String> {
     paths
 }
 
-/// How many slices of each name the tracks called `track` hold, as "NAME COUNT".
+/// How many slices of each name the threads' `track`s hold, as "NAME COUNT".
 fn slices(run: &rankfold_tests::Run, track: &str) -> Vec<String> {
     let sql = format!(
         "select s.name || ' ' || count(*) line from slice s join track t on s.track_id = t.id
-         where t.name = '{track}' group by s.name order by 1"
+         where t.name like 'Rank % {track}' group by s.name order by 1"
     );
     run.query(&sql).iter().map(|row| row["line"].as_str().unwrap().to_owned()).collect()
 }

@@ -27,7 +27,7 @@ fn regions_are_phases_in_every_output() {
         }
         check_schema(&run.path.join("profile.json"));
         check_trace(&run.trace(), &profile);
-        assert_eq!(slices(&run, "Regions"), ["exchange 6", "solve <é> 6", "step 6", "stepped 6"]);
+        assert_eq!(slices(&run, "regions"), ["exchange 6", "solve <é> 6", "step 6", "stepped 6"]);
         let screen = run.report([]).succeeded().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(
             screen.contains("Time by region") && screen.contains("In region \"solve <é>\", rank 1"),
@@ -43,6 +43,13 @@ fn regions_are_phases_in_every_output() {
 fn annotations_do_nothing_untraced_or_when_turned_off() {
     assert_eq!(scenario("phases").untraced().finish().succeeded().stdout, "");
     assert_eq!(scenario("phases").options(["--no-regions"]).run().profile().regions, []);
+}
+
+#[test]
+fn a_diff_compares_regions() {
+    let [before, after] = ["early", "phases"].map(|name| scenario(name).run());
+    let diff = after.report(["--diff", before.path.to_str().unwrap()]).succeeded();
+    diff.assert_says(&["Changes by region", "early", "solve <é>"]);
 }
 
 #[test]

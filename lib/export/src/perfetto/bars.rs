@@ -11,10 +11,10 @@ use super::sequence::Sequence;
 
 pub fn title(band: Band) -> &'static str {
     match band {
-        Band::Regions => "Regions",
-        Band::Ranges => "Ranges",
+        Band::Regions => "regions",
+        Band::Ranges => "ranges",
         Band::OpenMp => "OpenMP",
-        Band::Files => "File I/O",
+        Band::Files => "file I/O",
     }
 }
 

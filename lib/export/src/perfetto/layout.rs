@@ -33,6 +33,10 @@ fn round_up(number: u32) -> u32 {
     number.saturating_sub(1).checked_ilog10().map_or(1, |digits| 10_u32.pow(digits + 1))
 }
 
+pub fn thread_name(rank: u32, thread: u32) -> String {
+    if thread == 0 { format!("Rank {rank}") } else { format!("Rank {rank} thread {thread}") }
+}
+
 impl Layout {
     /// `threads` is the most that any rank has.
     pub fn new(ranks: u32, threads: u32, worker: usize, workers: usize) -> Self {
@@ -78,8 +82,8 @@ impl Layout {
     }
 
     /// A track of slices that belongs to the track of `thread`.
-    pub fn beneath(&mut self, thread: u32, name: &str, blocks: &mut Blocks) -> u32 {
-        let (name, parent_uuid) = (Some(name.to_owned()), Some(thread.into()));
+    pub fn beneath(&mut self, thread: u32, name: String, blocks: &mut Blocks) -> u32 {
+        let (name, parent_uuid) = (Some(name), Some(thread.into()));
         self.track(TrackDescriptor { name, parent_uuid, ..TrackDescriptor::default() }, blocks)
     }
 
@@ -89,7 +93,7 @@ impl Layout {
     }
 
     pub fn thread(&mut self, rank: u32, thread: u32, blocks: &mut Blocks) -> u32 {
-        let name = if thread == 0 { format!("Rank {rank}") } else { format!("Rank {rank} thread {thread}") };
+        let name = thread_name(rank, thread);
         self.named_thread(rank, thread, name, blocks).0
     }
 

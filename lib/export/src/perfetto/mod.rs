@@ -17,7 +17,7 @@ use rankfold_fold::timeline::Band;
 use rankfold_fold::{Error, Fold, Team};
 
 use self::blocks::Blocks;
-use self::layout::Layout;
+use self::layout::{Layout, thread_name};
 use self::sequence::Sequence;
 
 /// About the most that worker 0 receives at a time.
@@ -55,7 +55,11 @@ pub fn write_trace(
                 slices::write_track(&mut sequence, track, &fold.sites, &timeline.communicators);
                 for (band, drawn) in Band::ALL.into_iter().zip(std::mem::take(&mut track.bars)) {
                     for row in bars::rows(band, drawn) {
-                        let id = layout.beneath(id, bars::title(band), &mut blocks);
+                        let id = layout.beneath(
+                            id,
+                            format!("{} {}", thread_name(rank.rank, thread), bars::title(band)),
+                            &mut blocks,
+                        );
                         bars::write_row(&mut Sequence::open(id, fold.wall.start, &mut blocks), &row, fold);
                     }
                 }

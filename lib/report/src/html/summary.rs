@@ -102,5 +102,9 @@ pub fn changes(diff: &Diff) -> Markup {
     html! {
         (section("Against the baseline", "", body))
         (table::section(&diff.changes(), "changes", MOST_ROWS))
+        @let regions = diff.regions();
+        @if regions.rows() > 0 {
+            (section(&regions.title, &regions.caption, table::grid(&regions, "region-changes", MOST_ROWS)))
+        }
     }
 }
