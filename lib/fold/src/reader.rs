@@ -61,7 +61,7 @@ impl Reader {
     /// When the rank's `MPI_Init` returned, or else its first call began. Nothing must have been read.
     pub fn start_ns(&mut self, decompressor: &mut Decompressor) -> Option<u64> {
         /// MPI allows few calls before its start.
-        const MOST_RECORDS_BEFORE: usize = 1 << 12;
+        const MOST_CALLS_BEFORE: usize = 1 << 12;
         // Nearly always it is the first call, whose chunk then stays for the pass.
         let first = self.cursors.first_mut()?;
         let mut probe = first.stream.clone();
@@ -75,17 +75,18 @@ impl Reader {
             return Some(self.common(leave_ns));
         }
         let mut starts = Vec::new();
-        for mut stream in self.cursors.iter().map(|cursor| cursor.stream.clone()) {
-            for _ in 0..MOST_RECORDS_BEFORE {
-                match stream.next_event(decompressor) {
-                    Some(Event::Call(call)) if call.shapes[0].op() == Op::Init => {
+        for cursor in self.cursors.iter().filter(|cursor| cursor.stream.calls > 0) {
+            let mut stream = cursor.stream.clone();
+            // Any number of marks may come first.
+            while starts.len() < MOST_CALLS_BEFORE
+                && let Some(event) = stream.next_event(decompressor)
+            {
+                match event {
+                    Event::Call(call) if call.shapes[0].op() == Op::Init => {
                         return Some(self.common(call.leave_ns));
                     }
-                    Some(Event::Call(call)) if call.shapes[0].mode() != Mode::Mark => {
-                        starts.push(call.enter_ns)
-                    }
-                    Some(_) => {}
-                    None => break,
+                    Event::Call(call) if call.shapes[0].mode() != Mode::Mark => starts.push(call.enter_ns),
+                    _ => {}
                 }
             }
             starts.sort_unstable();

@@ -55,6 +55,7 @@ static void early(void) {
     empty_regions("early", 10000);
     usleep(300000);
     start();
+    usleep(20000);
     MPI_Finalize();
 }
 

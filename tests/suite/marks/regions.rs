@@ -77,6 +77,7 @@ fn events_before_init_are_kept_and_stay_out_of_the_measured_time() {
     assert_eq!(paths(&profile), ["early 10000"]);
     assert_eq!(region(&profile, "early").measured_ns, 0);
     assert!(profile.job.wall_ns - profile.job.measured_ns >= 300 * MS);
+    assert!(profile.ranks[0].useful_ns >= 20 * MS);
 }
 
 #[test]
