@@ -34,7 +34,8 @@ pub fn rename(profile: &mut Profile, name: &str) {
 /// The tables that `--help` lists, less those that need more than a profile.
 fn table_names() -> Vec<String> {
     let help = tool("rankfold-report").arg("--help").finish().succeeded().stdout;
-    let listed = help.lines().filter(|line| !line.contains("(with --") && !line.contains("(reads "));
+    let of_tables = help.lines().take_while(|line| !line.contains("--csv <TABLE>"));
+    let listed = of_tables.filter(|line| !line.contains("(with --") && !line.contains("(reads "));
     let names: Vec<String> =
         listed.filter_map(|line| Some(line.trim().strip_prefix("- ")?.split_once(':')?.0.into())).collect();
     assert!(names.len() > 10, "{help}");
