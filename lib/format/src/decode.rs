@@ -13,6 +13,8 @@ const MAX_COLUMN: usize = CHUNK_RECORDS * shape_code::MOST_BYTES;
 /// A million calls a second for ten days: more than any run of polls, and safe to sum.
 const MAX_POLLS: u64 = 1 << 40;
 
+const FIRST_USE: u16 = 1 << 15;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Times {
     pub enter_ns: u64,
@@ -24,8 +26,13 @@ pub(crate) struct Times {
 /// A chunk, in a form that takes a few bytes a record.
 #[derive(Default)]
 pub(crate) struct Unpacked {
+    /// The first is the latest of the shapes that occur once; the rest are those that come back.
     shapes: Vec<Shape>,
-    /// Each record's index into `shapes`.
+    /// The list of shapes as stored, which is read as each first occurs.
+    listed: Vec<u8>,
+    listed_read: usize,
+    code: Option<Box<ShapeCode>>,
+    /// Each record's index into `shapes`, with [`FIRST_USE`] where it must first be read there.
     order: Vec<u16>,
     next_record: usize,
     classes: Vec<u8>,
@@ -38,7 +45,6 @@ pub(crate) struct Unpacked {
 #[derive(Default)]
 pub(crate) struct Scratch {
     context: zstd_safe::DCtx<'static>,
-    shapes: Vec<u8>,
     steps: Vec<u8>,
     named_at: Vec<usize>,
 }
@@ -53,7 +59,7 @@ impl Unpacked {
     /// Replaces the contents with those of `payload`. After `None`, nothing is left to read.
     pub fn load(&mut self, mut payload: &[u8], first_ns: u64, scratch: &mut Scratch) -> Option<()> {
         self.clear();
-        let columns: [_; COLUMNS] = [&mut scratch.shapes, &mut scratch.steps, &mut self.classes];
+        let columns: [_; COLUMNS] = [&mut self.listed, &mut scratch.steps, &mut self.classes];
         for column in columns {
             let (frame, rest) =
                 payload.split_at_checked(zstd_safe::find_frame_compressed_size(payload).ok()?)?;
@@ -76,26 +82,31 @@ impl Unpacked {
     }
 
     fn load_order(&mut self, scratch: &mut Scratch) -> Option<()> {
-        let (mut shapes, mut steps) = (scratch.shapes.as_slice(), scratch.steps.as_slice());
+        let (mut steps, mut kept) = (scratch.steps.as_slice(), 0);
         let named_at = &mut scratch.named_at;
-        let mut code = ShapeCode::new();
         named_at.clear();
-        self.shapes.clear();
         while !steps.is_empty() {
             let at = self.order.len();
             let room = CHUNK_RECORDS.checked_sub(at + 1)?;
             let number = take_varint(&mut steps)?;
             if number == u64::from(NO_SHAPE) {
-                self.order.push(self.shapes.len() as u16);
-                self.shapes.push(code.read(&mut shapes)?);
+                self.order.push(FIRST_USE);
                 named_at.push(at);
             } else {
                 let before = std::mem::replace(named_at.get_mut(number as usize - 1)?, at);
                 let repeats = take_varint(&mut steps).filter(|&repeats| repeats <= room as u64)? as usize;
                 // The stretch may reach into what it adds itself.
-                (before..=before + repeats).for_each(|earlier| self.order.push(self.order[earlier]));
+                for earlier in before..=before + repeats {
+                    if self.order[earlier] == FIRST_USE {
+                        kept += 1;
+                        self.order[earlier] |= kept;
+                    }
+                    self.order.push(self.order[earlier] & !FIRST_USE);
+                }
             }
         }
+        self.shapes.resize(usize::from(kept) + 1, Shape::new(0, 0));
+        (self.listed_read, self.code) = (0, Some(Box::new(ShapeCode::new())));
         Some(())
     }
 
@@ -108,8 +119,24 @@ impl Unpacked {
     #[inline(always)]
     pub fn next_record(&mut self) -> Option<usize> {
         let index = *self.order.get(self.next_record)?;
+        if index & FIRST_USE != 0 {
+            self.read_shape(usize::from(index & !FIRST_USE))?;
+        }
         self.next_record += 1;
-        Some(index.into())
+        Some(usize::from(index & !FIRST_USE))
+    }
+
+    #[inline(never)]
+    fn read_shape(&mut self, index: usize) -> Option<()> {
+        let mut rest = &self.listed[self.listed_read..];
+        self.shapes[index] = self.code.as_mut()?.read(&mut rest)?;
+        self.listed_read = self.listed.len() - rest.len();
+        Some(())
+    }
+
+    /// Whether [`Self::next_record`] has stopped before the end.
+    pub fn is_stuck(&self) -> bool {
+        self.next_record < self.order.len()
     }
 
     #[inline(always)]

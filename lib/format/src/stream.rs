@@ -166,6 +166,11 @@ impl ThreadStream {
 
     #[cold]
     fn refill(&mut self, Decompressor { scratch, chunk }: &mut Decompressor) -> Refill {
+        if self.unpacked.is_stuck() {
+            self.unpacked.clear();
+            self.skipping = true;
+            return Refill::AfterGap;
+        }
         while let Some(header) = self.fetch(chunk) {
             let payload = &chunk[ChunkHeader::BYTES..];
             if header.sequence < self.next_sequence
