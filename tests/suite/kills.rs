@@ -104,7 +104,9 @@ fn a_crash_an_abort_or_sigterm_leaves_each_rank_in_its_call() {
             assert!(!running.finish().status.success());
             let profile = run.merged();
             assert_eq!((profile.calls("MPI_Barrier"), profile.states()), (6, vec![RankState::Unfinished; 2]));
-            let last = if scenario == "aborts" { vec![("MPI_Abort", None, None)] } else { vec![] };
+            // In MPICH 5 it returns, unless the launcher's signal comes first.
+            let is_inside = scenario == "aborts" && profile.calls("MPI_Abort") == 0;
+            let last = if is_inside { vec![("MPI_Abort", None, None)] } else { vec![] };
             assert_eq!(open_calls(&profile), [vec![("MPI_Recv", Some(1), Some(7))], last]);
         }
     }
