@@ -141,7 +141,7 @@ impl Rank<'_> {
             return;
         }
 
-        *self.received_from.at(send.from.rank, cx.roster.ranks()) += Traffic { count: 1, bytes };
+        self.received_from.at(send.from.rank, cx.roster.ranks()).add_message(bytes);
         cx.counts.sizes[(u64::BITS - bytes.leading_zeros()) as usize] += Traffic { count: 1, bytes };
         if receive.is_unsure {
             return;

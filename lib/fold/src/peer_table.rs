@@ -1,5 +1,6 @@
 //! A tally for each other rank: sparse for the few neighbours that most ranks have, dense for many.
 
+use rankfold_profile::Traffic;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Default)]
@@ -33,5 +34,43 @@ impl<T: Copy + Default + PartialEq> PeerTable<T> {
     pub fn iter(&self) -> impl Iterator<Item = (u32, T)> + '_ {
         let sparse = self.sparse.iter().map(|(&peer, &tally)| (peer, tally));
         sparse.chain((0..).zip(self.dense.iter().copied())).filter(|(_, tally)| *tally != T::default())
+    }
+}
+
+/// A pair's messages in 12 bytes, since a job may have millions of pairs: 40 bits count them, and 56
+/// their bytes. That is a trillion messages and 64 PiB between two ranks.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C, packed(4))]
+pub struct PairTraffic {
+    /// The count's high bits, then the bytes.
+    high: u64,
+    count_low: u32,
+}
+
+impl PairTraffic {
+    const BYTE_BITS: u32 = 56;
+
+    #[inline]
+    pub fn add_message(&mut self, bytes: u64) {
+        let has_wrapped;
+        (self.count_low, has_wrapped) = self.count_low.overflowing_add(1);
+        self.high = self.high.wrapping_add(bytes).wrapping_add(u64::from(has_wrapped) << Self::BYTE_BITS);
+    }
+
+    pub fn unpacked(self) -> Traffic {
+        let count = (self.high >> Self::BYTE_BITS) << u32::BITS | u64::from(self.count_low);
+        Traffic { count, bytes: self.high % (1 << Self::BYTE_BITS) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_carries_past_32_bits() {
+        let mut pair = PairTraffic { high: 5, count_low: u32::MAX };
+        pair.add_message(1 << 40);
+        assert_eq!(pair.unpacked(), Traffic { count: 1 << 32, bytes: (1 << 40) + 5 });
     }
 }

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use rankfold_format::{Call, Members, Mode, Op, RankFile, Shape};
-use rankfold_profile::Traffic;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Span;
@@ -13,7 +12,7 @@ use crate::mailbox::Mailbox;
 use crate::marks::Marks;
 use crate::marks::regions::OUTSIDE;
 use crate::note::BrokeOff;
-use crate::peer_table::PeerTable;
+use crate::peer_table::{PairTraffic, PeerTable};
 use crate::requests::{Operation, Request, Requests};
 use crate::sites::{NO_SITE, RankSites, Tally};
 use crate::stuck::Stuck;
@@ -87,7 +86,7 @@ pub struct Rank<'a> {
     pub life: Life,
     /// `None` until its first mark.
     pub marks: Option<Box<Marks>>,
-    pub received_from: PeerTable<Traffic>,
+    pub received_from: PeerTable<PairTraffic>,
     pub waited_for: PeerTable<u64>,
     activity_row: u32,
     /// It is on the timeline.

@@ -37,6 +37,7 @@ impl Sums {
         for rank in &pass.ranks {
             let to = rank.number;
             for (from, traffic) in rank.received_from.iter() {
+                let traffic = traffic.unpacked();
                 let is_within = pass.cx.roster.share_a_host(from, to);
                 *(if is_within { &mut sums.within_hosts } else { &mut sums.between_hosts }) += traffic;
                 *sums.cells.entry((from / ranks_per_cell, to / ranks_per_cell)).or_default() += traffic;
