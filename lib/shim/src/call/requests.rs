@@ -86,7 +86,7 @@ impl Requests {
 }
 
 impl<const F: u16> Call<F> {
-    /// Given statuses, Open MPI's `MPI_Waitall` reports a persistent request's error only there. The
+    /// Given statuses, Open MPI 4's `MPI_Waitall` reports a persistent request's error only there. The
     /// program gave none, and would have had it as the result.
     #[inline(always)]
     pub(super) fn has_swallowed_error(&mut self) -> bool {
@@ -97,6 +97,7 @@ impl<const F: u16> Call<F> {
             && library.abi.status_private == StatusPrivate::OpenMpi
             && self.arguments.word(Role::Statuses) == Some(own)
             && (0..request_count(&self.arguments)).any(has_failed)
+            && library.title.starts_with("Open MPI v4.")
     }
 
     /// `class` is that of the call's error, if any.
