@@ -104,7 +104,7 @@ fn the_short_waits_of_a_ping_pong_are_its_latency() {
 }
 
 #[test]
-fn shared_cores_lead_and_take_the_waits_that_they_cause() {
+fn shared_cores_take_the_waits_that_they_cause() {
     // Two ranks on one CPU: each waits while the other has its turn.
     let run = play(2, |rank| {
         if rank == 0 { [Work(10), Send(1), Recv(1)] } else { [Recv(0), Work(10), Send(0)] }.repeat(STEPS)

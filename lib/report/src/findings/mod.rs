@@ -61,11 +61,7 @@ pub(crate) fn find(report: &Report) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
         DETECTORS.iter().flat_map(|detect| detect(report, &mut ledger)).collect();
     findings.retain(|found| found.stake_ns.is_none_or(|stake| report.share(stake) >= LEAST_SHARE));
-    // Shared cores also show as imbalance and slow calls, so unless they are minor they lead.
-    let largest_ns = findings.iter().filter_map(|found| found.stake_ns).max();
-    let leads =
-        |found: &Finding| found.kind == shared_cores::KIND && found.stake_ns >= largest_ns.map(|ns| ns / 2);
-    findings.sort_by_key(|found| Reverse((leads(found), found.stake_ns)));
+    findings.sort_by_key(|found| Reverse(found.stake_ns));
     findings.truncate(MOST_FINDINGS);
     findings
 }

@@ -9,7 +9,7 @@ use super::Finding;
 use super::ledger::Ledger;
 use crate::{Report, agreeing, capitalised, percent, ratio, total};
 
-pub const KIND: &str = "shared_cores";
+const KIND: &str = "shared_cores";
 
 /// Ranks of one host whose busy threads outnumber the CPUs that they may all use.
 struct Crowd<'a> {
