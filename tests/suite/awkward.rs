@@ -31,7 +31,8 @@ fn communicators_made_in_a_callback_have_one_identity() {
 
 #[test]
 fn a_wait_that_ignores_statuses_keeps_its_error() {
-    for mpi in Mpi::all() {
+    // Open MPI 5 loses this error untraced, and reports it once it is given our statuses.
+    for mpi in Mpi::all().into_iter().filter(|&mpi| mpi != Mpi::OpenMpi5) {
         let job = || job(mpi, "persistent_receive_is_truncated");
         assert_eq!(job().run().stdout, job().untraced().finish().stdout);
     }
