@@ -65,6 +65,7 @@ static void through_exit(void) {
     while (rounds < 10000) usleep(100);
     SAY("%ld\n", (long)rounds);
     end();
+    for (long at_end = rounds; rounds < at_end + 100;) usleep(100);
 }
 
 static void *whole_life(void *unused) {

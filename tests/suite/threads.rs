@@ -26,8 +26,9 @@ fn mpi_may_live_wholly_off_the_main_thread() {
 
 #[test]
 fn a_thread_may_record_through_finalize_and_exit() {
-    // Other MPIs abort a program that calls them after the end.
-    let run = Mpi::OpenMpi4.job("threads.c").ranks(1).args(["through_exit"]).run();
+    // MPIs abort a program that calls them after the end, unless they are told not to check.
+    let job = Mpi::OpenMpi4.job("threads.c").env("OMPI_MCA_mpi_param_check", "0");
+    let run = job.ranks(1).args(["through_exit"]).run();
     let before_finalize: u64 = run.stdout.trim().parse().unwrap();
     let profile = run.profile();
     profile.assert_whole();
