@@ -53,7 +53,7 @@ static void short_lived(void) {
 
 static atomic_long rounds;
 
-/* Open MPI 4 allows this call at any time, so it can race with the end. */
+/* With its checks off, Open MPI 4 allows this call at any time, so it can race with the end. */
 static void *never_stop(void *unused) {
     for (;; rounds++) MPI_Pcontrol(1);
     return NULL;
