@@ -19,12 +19,12 @@ fn main() {
 
 /// The library for `--io` is one small file that needs no other crate.
 fn build_file_functions() {
-    const SOURCE: &str = "../lib/io/src/lib.rs";
+    const SOURCE: &str = "../lib/shim-io/src/lib.rs";
     println!("cargo::rerun-if-changed={SOURCE}");
     let built = Command::new(variable("RUSTC"))
         .args([
             SOURCE,
-            "--crate-name=rankfold_io",
+            "--crate-name=rankfold_shim_io",
             "--crate-type=cdylib",
             "--edition=2024",
             "-O",

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use rankfold_format::run::{RANKS_DIRECTORY, RUN_ID_FILE, WORLDS_DIRECTORY};
 use rankfold_launch::epilog::pointer_directory;
 use rankfold_profile::text::printable;
+use rankfold_rank_file::run::{RANKS_DIRECTORY, RUN_ID_FILE, WORLDS_DIRECTORY};
 use rustix::fs::{FlockOperation, Mode};
 
 use crate::{Outcome, load_profile};

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use rankfold_fold::TimelineOptions;
-use rankfold_format::Run;
-use rankfold_format::run::{PROFILE_FILE, RANKS_DIRECTORY};
 use rankfold_profile::{FORMAT_VERSION, Profile, RankState};
+use rankfold_rank_file::Run;
+use rankfold_rank_file::run::{PROFILE_FILE, RANKS_DIRECTORY};
 
 use crate::{default_jobs, merge};
 

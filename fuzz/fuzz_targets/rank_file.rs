@@ -8,7 +8,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use rankfold_format::{Decompressor, Event, FileHeader, LiveImage, RankFile, Run, RunId};
+use rankfold_rank_file::{Decompressor, Event, FileHeader, LiveImage, RankFile, Run, RunId};
 
 /// Each piece begins with one of these letters, and ends at the next `SEPARATOR`.
 const DEFINITION: u8 = b'D';
@@ -95,7 +95,7 @@ fuzz_target!(|data: &[u8]| {
                     br#"{"source":{"sampling":{"period_ns":1}}}"#,
                 ));
                 let mut ring = [header.bytes(), rest].concat();
-                ring.resize(8 * rankfold_format::measure::Ring::WORDS, 0);
+                ring.resize(8 * rankfold_rank_file::measure::Ring::WORDS, 0);
                 fs::write(ranks.join("0.samples"), ring).unwrap();
             }
             [LIVE, thread, rest @ ..] => {

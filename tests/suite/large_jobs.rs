@@ -7,8 +7,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use rankfold_format::{FileHeader, MAX_RANKS, RankWriter, RunId};
 use rankfold_profile::{NoteKind, RankState};
+use rankfold_rank_file::{FileHeader, MAX_RANKS, RankWriter, RunId};
 use rankfold_synth::{Job, Pattern};
 use rankfold_tests::{Finished, Launch, Mpi, ProfileExt, Run, Scratch, binary, tool};
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rankfold_format::measure::{Batch, Count, Counts, Measurement, Sample, Source};
-use rankfold_format::{Definition, FileHeader, Mode, Module, Op, RankWriter, RunId, Shape};
 use rankfold_mpi_api::Function;
 use rankfold_profile::{NoteKind, Part, Profile};
+use rankfold_rank_file::measure::{Batch, Count, Counts, Measurement, Sample, Source};
+use rankfold_rank_file::{Definition, FileHeader, Mode, Module, Op, RankWriter, RunId, Shape};
 use rankfold_tests::{ProfileExt, Run};
 
 const PERIOD_NS: u64 = 1000;

@@ -10,9 +10,9 @@ use std::path::Path;
 pub(crate) use options::parse_time;
 pub use options::{FoldOptions, MpiOptions, Options};
 use rankfold_fold::TimelineOptions;
-use rankfold_format::Run;
-use rankfold_format::run::WORLDS_DIRECTORY;
 use rankfold_profile::text::printable;
+use rankfold_rank_file::Run;
+use rankfold_rank_file::run::WORLDS_DIRECTORY;
 pub use threads::{default_jobs, merge};
 pub(crate) use threads::{on_threads, progress_bar};
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use clap::{Args, Parser, value_parser};
 use rankfold_fold::TimelineOptions;
-use rankfold_format::run::RANKS_DIRECTORY;
 use rankfold_profile::RankSet;
 use rankfold_profile::text::{counted, duration};
+use rankfold_rank_file::run::RANKS_DIRECTORY;
 
 const AFTER_HELP: &str = "\
 Examples:

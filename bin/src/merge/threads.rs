@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use rankfold_export::{Folded, fold_to_files};
 use rankfold_fold::{Error, Exchange, Share, ThreadExchange, TimelineOptions};
-use rankfold_format::Run;
+use rankfold_merge::{Folded, fold_to_files};
+use rankfold_rank_file::Run;
 
 /// The cores that affinity and quota allow, but no more than a shared login node can spare.
 pub fn default_jobs() -> usize {

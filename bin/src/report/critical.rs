@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use rankfold_critical::{CriticalPath, Recorder};
 use rankfold_fold::{Team, TimelineOptions, fold};
-use rankfold_format::Run;
-use rankfold_format::run::{PROFILE_FILE, RANKS_DIRECTORY};
 use rankfold_profile::{Profile, RankSet};
+use rankfold_rank_file::Run;
+use rankfold_rank_file::run::{PROFILE_FILE, RANKS_DIRECTORY};
+use rankfold_replay::{CriticalPath, Recorder};
 
 use crate::merge::{default_jobs, on_threads, progress_bar};
 
@@ -29,7 +29,7 @@ pub fn analyse(path: &Path) -> anyhow::Result<(Profile, CriticalPath)> {
         Ok((recorder, folded))
     })?;
     let profile = workers.iter_mut().find_map(|(_, folded)| folded.profile.take()).expect("worker 0 has it");
-    let critical = rankfold_critical::analyse(run.ranks, workers, &progress_bar("following waits")?)
+    let critical = rankfold_replay::analyse(run.ranks, workers, &progress_bar("following waits")?)
         .with_context(|| {
             format!("cannot sort the run's events on disk. Free some space in {} or TMPDIR", path.display())
         })?;

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use rankfold_convert::{FORMATS, Format, Selection, Task};
-use rankfold_format::Run;
-use rankfold_format::run::{RANKS_DIRECTORY, WORLDS_DIRECTORY};
+use rankfold_export::{FORMATS, Format, Selection, Task};
 use rankfold_profile::RankSet;
+use rankfold_rank_file::Run;
+use rankfold_rank_file::run::{RANKS_DIRECTORY, WORLDS_DIRECTORY};
 
 use super::say;
 use crate::Outcome;

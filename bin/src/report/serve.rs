@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use rankfold_format::run::TRACE_FILE;
 use rankfold_profile::text::shell_argument;
+use rankfold_rank_file::run::TRACE_FILE;
 use tiny_http::{Header, Method, Request, Response, Server};
 
 const VIEWER: &str = "https://ui.perfetto.dev";

@@ -20,7 +20,8 @@ const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 /// Preloaded only for `--io`, so that a program's file calls do not otherwise pass through us.
-const FILE_FUNCTIONS: Shim = Shim { bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librankfold_io.so")) };
+const FILE_FUNCTIONS: Shim =
+    Shim { bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librankfold_shim_io.so")) };
 
 const AFTER_HELP: &str = "\
 Examples:

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 
 use perf_event_open_sys::bindings::*;
 use perf_event_open_sys::{ioctls, perf_event_open};
-use rankfold_format::measure::Count;
+use rankfold_rank_file::measure::Count;
 use rustix::process::{Resource, getrlimit};
 
 use crate::{Event, MAX_EVENTS};

@@ -1,69 +1,105 @@
-//! Writes what the fold finds: `trace.pftrace` and `profile.json`.
+//! Writes a run in the formats of other tools. The shim must not depend on this crate.
 //!
-//! Knows nothing of how workers are run. Every driver calls [`fold_to_files`] on each of its workers.
-#![forbid(unsafe_code)]
+//! The fold does all matching and sets the clocks. `watch` turns what it shows into [`event`]s. Profiles
+//! sum those in a `tree`; timelines `spill` them to disk, and write one thread after another once
+//! the call sites have names. A format is one module and one row of [`FORMATS`].
+#![deny(unsafe_code)]
 
-mod closing;
-mod json;
-mod perfetto;
-mod staged;
+mod chrome;
+mod comms;
+mod event;
+mod folded;
+mod hatchet;
+#[allow(unsafe_code)]
+mod otf2;
+mod parquet;
+mod spill;
+mod target;
+mod tau;
+mod tree;
+mod watch;
 
-use std::io::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rankfold_fold::Team;
-pub use rankfold_fold::{Alone, Error, Exchange, Share, TimelineOptions};
-use rankfold_format::run::{PROFILE_FILE, TRACE_FILE};
 use rankfold_profile::{Profile, RankSet};
+use rankfold_rank_file::Run;
 
-use crate::staged::Staged;
+use crate::target::{Layout, Target};
 
-/// What worker 0 has written.
-#[derive(Clone, Debug)]
-pub struct Folded {
-    pub profile: Profile,
-    /// Holds both outputs.
-    pub directory: PathBuf,
-    /// Calls that the timeline shows only within summary slices.
-    pub summarised_calls: u64,
-    /// The ranks on the timeline, where the job has too many to show and none were asked for.
-    pub first_ranks: Option<RankSet>,
+/// Names the writer in each export, which is also how an earlier export is told from other files.
+const CREATOR: &str = "Rankfold";
+
+#[derive(Debug)]
+pub struct Format {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Of the file or directory, where the user gives none.
+    pub default_name: &'static str,
+    /// It can be of some ranks or of a stretch of time.
+    pub takes_selection: bool,
+    layout: Layout,
+    write: fn(&Task<'_>, &mut Target) -> anyhow::Result<Written>,
 }
 
-/// Folds `share`, together with the other workers of `exchange`, who must all give the same `timeline`.
-///
-/// Worker 0 alone writes, into the directory `output`, and alone returns `Some`. Outputs appear by
-/// rename. If one worker fails, all return an error. No thread is started. `progress` is told the
-/// calls read so far and in all, over the whole job.
-pub fn fold_to_files(
-    exchange: &mut dyn Exchange,
-    share: Share,
-    output: &Path,
-    timeline: &TimelineOptions,
-    progress: &dyn Fn(u64, u64),
-) -> Result<Option<Folded>, Error> {
-    Team::run(exchange, |team| {
-        let is_writer = team.worker() == 0;
-        let stage = |name| is_writer.then(|| Staged::create(output, name)).transpose();
-        // A place that cannot be written to is better known before the work than after.
-        stage(TRACE_FILE)?;
-        let ranks = share.ranks;
-        let mut fold = rankfold_fold::fold(team, share, timeline, None, progress)?;
-        let summarised_calls = team.reduce(fold.timeline.summarised_calls(), |all, own| *all += own)?;
-        let first_ranks = fold.timeline.shown.clone().filter(|_| timeline.ranks.is_none());
+pub static FORMATS: [Format; 6] =
+    [otf2::FORMAT, tau::FORMAT, hatchet::FORMAT, folded::FORMAT, chrome::FORMAT, parquet::FORMAT];
 
-        let mut trace = stage(TRACE_FILE)?;
-        perfetto::write_trace(team, &mut fold, ranks, |bytes| {
-            trace.iter_mut().try_for_each(|trace| trace.write(|out| out.write_all(bytes)))
-        })?;
-        let (Some(profile), Some(trace), Some(mut json)) = (fold.profile, trace, stage(PROFILE_FILE)?) else {
-            return Ok(None);
-        };
-        json.write(|out| json::write_profile(&profile, out))?;
-        // The profile comes last, since it is what says that a run has been folded.
-        trace.publish()?;
-        json.publish()?;
-        let (directory, summarised_calls) = (output.to_owned(), summarised_calls.unwrap_or(0));
-        Ok(Some(Folded { profile, directory, summarised_calls, first_ranks }))
-    })
+/// The part of a run to export.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    /// `None` for all.
+    pub ranks: Option<RankSet>,
+    /// Since the job's first call.
+    pub window_ns: Range<u64>,
+}
+
+impl Selection {
+    pub const ALL: Self = Self { ranks: None, window_ns: 0..u64::MAX };
+
+    fn has_rank(&self, rank: u32) -> bool {
+        self.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank))
+    }
+
+    fn touches(&self, time: &Range<u64>) -> bool {
+        time.start < self.window_ns.end && time.end >= self.window_ns.start
+    }
+}
+
+pub struct Task<'a> {
+    pub run: &'a Run,
+    pub selection: Selection,
+    /// Told how much of the work is done, from 0 to 1.
+    pub progress: &'a dyn Fn(f64),
+}
+
+struct Written {
+    profile: Profile,
+    /// A sentence for each thing that the format could not hold.
+    remarks: Vec<String>,
+}
+
+impl From<Profile> for Written {
+    fn from(profile: Profile) -> Self {
+        Self { profile, remarks: Vec::new() }
+    }
+}
+
+pub struct Exported {
+    /// Of the whole run. Its notes hold for the export too.
+    pub profile: Profile,
+    /// A sentence for each thing that the format could not hold.
+    pub remarks: Vec<String>,
+    /// What to give the other tool. `None` for a stream.
+    pub path: Option<PathBuf>,
+}
+
+impl Format {
+    /// Writes `output`, whole or not at all. It replaces an earlier export of this format, and nothing else.
+    /// `-` is standard output.
+    pub fn export(&self, task: &Task<'_>, output: &Path) -> anyhow::Result<Exported> {
+        let mut target = Target::prepare(output, self)?;
+        let Written { profile, remarks } = (self.write)(task, &mut target)?;
+        Ok(Exported { profile, remarks, path: target.publish()? })
+    }
 }

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 
-use rankfold_format::{Op, Peer, Shape};
 use rankfold_mpi_api::Position;
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{Op, Peer, Shape};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::comms::Group;

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use rankfold_format::{CommId, MemberRun, Members, Peer, RankFile};
 use rankfold_profile::RankSet;
+use rankfold_rank_file::{CommId, MemberRun, Members, Peer, RankFile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::roster::Roster;

@@ -43,9 +43,9 @@ pub use exchange::{Alone, Exchange, ThreadExchange};
 pub use marks::NameId;
 pub use observer::{CollectiveId, Message, Observer, Place, Role, Span, Wait};
 pub use options::{Share, TimelineOptions};
-use rankfold_format::{Members, RankFile};
 use rankfold_mpi_api::Function;
 use rankfold_profile::{Location, Profile};
+use rankfold_rank_file::{Members, RankFile};
 pub use sites::{Interner, SiteId};
 pub use team::Team;
 
@@ -109,7 +109,7 @@ pub fn fold(
 }
 
 /// Shows a whole run to `observer`, on the calling thread, and keeps no timeline.
-pub fn observe(run: &rankfold_format::Run, observer: &mut dyn Observer) -> Result<Fold, Error> {
+pub fn observe(run: &rankfold_rank_file::Run, observer: &mut dyn Observer) -> Result<Fold, Error> {
     let no_timeline = TimelineOptions { ranks: Some(Default::default()), ..TimelineOptions::default() };
     Team::run(&mut Alone, |team| fold(team, Share::of(run, 0, 1), &no_timeline, Some(observer), &|_, _| ()))
 }

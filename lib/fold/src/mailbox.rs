@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rankfold_format::ANY_TAG;
+use rankfold_rank_file::ANY_TAG;
 use rustc_hash::FxHashMap;
 
 use crate::Place;

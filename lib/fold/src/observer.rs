@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use rankfold_format::{Call, RankFile, Shape};
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{Call, RankFile, Shape};
 
 use crate::timeline::Bar;
 use crate::{Error, NameId, SiteId};

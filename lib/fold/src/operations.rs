@@ -1,6 +1,6 @@
 //! What each record of a call does: it posts, starts or completes an operation, and moves bytes.
 
-use rankfold_format::{ANY_TAG, Mode, Op, Peer, Shape};
+use rankfold_rank_file::{ANY_TAG, Mode, Op, Peer, Shape};
 
 use crate::collectives::{arrive, holds_all, role_in};
 use crate::comms::{Whereabouts, private_context};

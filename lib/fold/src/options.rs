@@ -1,7 +1,7 @@
 //! What a worker is asked to fold.
 
-use rankfold_format::{RankPaths, Run};
 use rankfold_profile::RankSet;
+use rankfold_rank_file::{RankPaths, Run};
 
 /// One worker's part of a run. No rank may be in two shares; a rank in none is missing.
 #[derive(Clone, Debug)]

@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
-use rankfold_format::{Call, Decompressor, Members, RankFile};
 use rankfold_profile::WaitKind;
 use rankfold_profile::text::duration;
+use rankfold_rank_file::{Call, Decompressor, Members, RankFile};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clocks;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rankfold_format::{Call, Members, Mode, Op, RankFile, Shape};
+use rankfold_rank_file::{Call, Members, Mode, Op, RankFile, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Span;

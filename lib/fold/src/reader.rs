@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rankfold_format::{Call, Decompressor, Event, Mode, Op, RankFile, Shape, ThreadStream};
+use rankfold_rank_file::{Call, Decompressor, Event, Mode, Op, RankFile, Shape, ThreadStream};
 
 use crate::clock::HostClock;
 

@@ -1,6 +1,6 @@
 //! A rank's requests: those that are active, and those that are prepared to be started.
 
-use rankfold_format::Shape;
+use rankfold_rank_file::Shape;
 use rustc_hash::FxHashMap;
 
 use crate::mailbox::{ChannelId, Envelope};

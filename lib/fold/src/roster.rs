@@ -1,7 +1,7 @@
 //! Which worker has each rank, and whose record has broken off.
 
-use rankfold_format::RankFile;
 use rankfold_profile::RankSet;
+use rankfold_rank_file::RankFile;
 
 use crate::{Error, Team};
 

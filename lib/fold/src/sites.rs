@@ -1,8 +1,8 @@
 //! Call sites: numbered by the worker, tallied by each rank.
 
-use rankfold_format::{Module, Shape};
 use rankfold_mpi_api::Function;
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{Module, Shape};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! Where each thread of an unfinished rank was, and whom it was waiting for.
 
-use rankfold_format::{ANY_TAG, Call, Mode, Op, Peer, Shape};
 use rankfold_profile::{Direction, OpenCall, RankSet};
+use rankfold_rank_file::{ANY_TAG, Call, Mode, Op, Peer, Shape};
 use serde::{Deserialize, Serialize};
 
 use crate::SiteId;

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rankfold_format::run::RANK_FILE_SUFFIX;
+use rankfold_rank_file::run::RANK_FILE_SUFFIX;
 
 use crate::Directory;
 

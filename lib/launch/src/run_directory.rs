@@ -8,8 +8,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use rankfold_format::RunId;
-use rankfold_format::run::{
+use rankfold_rank_file::RunId;
+use rankfold_rank_file::run::{
     PROFILE_FILE, RANK_FILE_SUFFIX, RANKS_DIRECTORY, RUN_ID_FILE, TRACE_FILE, WORLDS_DIRECTORY, parse_run_id,
     rank_file_name,
 };

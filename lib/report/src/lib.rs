@@ -17,7 +17,7 @@ mod terminal;
 
 use std::path::Path;
 
-use rankfold_critical::CriticalPath;
+use rankfold_replay::CriticalPath;
 
 use rankfold_profile::{Profile, RankState};
 

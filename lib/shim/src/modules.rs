@@ -10,7 +10,7 @@ use libc::{Elf64_Phdr, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE, dl_phdr_info};
 use object::NativeEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
-use rankfold_format::{Definition, Module};
+use rankfold_rank_file::{Definition, Module};
 
 use crate::{locked, recorder};
 

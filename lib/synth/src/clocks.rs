@@ -1,7 +1,7 @@
 //! Each host's clock, and what its ranks recorded about it.
 
 use clap::ValueEnum;
-use rankfold_format::{ClockSync, RESOLUTION_NS};
+use rankfold_rank_file::{ClockSync, RESOLUTION_NS};
 
 use crate::Job;
 

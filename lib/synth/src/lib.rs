@@ -14,7 +14,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
-use rankfold_format::{MAX_RANKS, RunId};
+use rankfold_rank_file::{MAX_RANKS, RunId};
 use rayon::prelude::*;
 
 pub use answers::{Answers, FunctionAnswers};

@@ -3,8 +3,8 @@
 use std::io;
 
 use clap::ValueEnum;
-use rankfold_format::{CommId, Mode, Op, Peer, Shape};
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{CommId, Mode, Op, Peer, Shape};
 
 use crate::Job;
 use crate::rank::{CALL_NS, GRID_NS, Rank, START_NS, Site};

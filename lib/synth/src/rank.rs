@@ -3,11 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use rankfold_format::{
-    CommId, Communicator, Definition, FileHeader, Members, Mode, Op, Process, RankWriter, RunId, Shape,
-};
 use rankfold_mpi_api::Function;
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{
+    CommId, Communicator, Definition, FileHeader, Members, Mode, Op, Process, RankWriter, RunId, Shape,
+};
 
 use crate::clocks::HostClock;
 use crate::{Answers, FunctionAnswers, Job, host_name};

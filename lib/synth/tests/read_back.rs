@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rankfold_format::{Decompressor, Event, Op, RankFile, Run};
+use rankfold_rank_file::{Decompressor, Event, Op, RankFile, Run};
 use rankfold_synth::{Job, Pattern, Syncs};
 
 /// Source, destination and tag.

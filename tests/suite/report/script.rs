@@ -5,11 +5,11 @@
 use std::collections::HashMap;
 use std::ops::Deref;
 
-use rankfold_format::{
+use rankfold_mpi_api::Function;
+use rankfold_rank_file::{
     CommId, Communicator, Definition, FileHeader, Members, Mode, Op, OpenCall, Peer, Process, RankWriter,
     RunId, Shape,
 };
-use rankfold_mpi_api::Function;
 use rankfold_tests::{Run, Scratch};
 
 use super::MS;

@@ -11,7 +11,7 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use rankfold::Outcome;
 use rankfold::merge::{FoldOptions, MpiOptions};
-use rankfold_export::fold_to_files;
+use rankfold_merge::fold_to_files;
 
 use crate::exchange::MpiExchange;
 

@@ -8,8 +8,8 @@ use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use rankfold_fold::Share;
-use rankfold_format::{Error, Run};
 use rankfold_launch::digest;
+use rankfold_rank_file::{Error, Run};
 
 /// This process's share of the run in `directories`. If any process fails, all fail alike.
 pub fn deal(world: &SimpleCommunicator, directories: &[PathBuf]) -> anyhow::Result<Share> {

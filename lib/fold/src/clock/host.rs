@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankfold_format::ClockSync;
+use rankfold_rank_file::ClockSync;
 use serde::{Deserialize, Serialize};
 
 /// Five times what two quartz oscillators differ by. A greater drift is a measuring error.

@@ -11,8 +11,8 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-use rankfold_format::RankFile;
 use rankfold_profile::{Clock, Note, NoteKind, Profile};
+use rankfold_rank_file::RankFile;
 
 use self::evidence::{Flight, Hulls};
 pub use self::host::HostClock;

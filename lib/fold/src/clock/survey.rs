@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rankfold_format::{ClockSync, Decompressor, Event, RankFile};
+use rankfold_rank_file::{ClockSync, Decompressor, Event, RankFile};
 use serde::{Deserialize, Serialize};
 
 use super::host::HostClock;

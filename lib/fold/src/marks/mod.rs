@@ -5,8 +5,8 @@ pub mod regions;
 
 use std::ops::Range;
 
-use rankfold_format::{Call, Label, Mark, RankFile};
 use rankfold_profile::FileUse;
+use rankfold_rank_file::{Call, Label, Mark, RankFile};
 use rustc_hash::FxHashMap;
 
 use self::openmp::Teams;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use rankfold_format::Shape;
 use rankfold_profile::ThreadTime;
+use rankfold_rank_file::Shape;
 use rustc_hash::FxHashMap;
 
 use super::Scene;

@@ -10,7 +10,7 @@ use super::{NameId, Scene};
 use crate::timeline::{Bar, Subject};
 
 /// Past these, regions are only counted as left out. A program that never ends its regions gets there.
-pub const MOST_DEPTH: usize = rankfold_format::MAX_REGION_DEPTH;
+pub const MOST_DEPTH: usize = rankfold_rank_file::MAX_REGION_DEPTH;
 pub const MOST_PATHS: usize = 1 << 17;
 pub const MOST_OPEN_RANGES: usize = 1 << 16;
 

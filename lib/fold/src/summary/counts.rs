@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rankfold_format::measure::{Count, Source};
 use rankfold_profile::text::percent;
 use rankfold_profile::{CountedScope, EventCount, Note, NoteKind, Part, Profile};
+use rankfold_rank_file::measure::{Count, Source};
 use serde::{Deserialize, Serialize};
 
 use super::gauge::{Gauge, merge_maps, note_cut};

@@ -5,8 +5,8 @@ use std::fs;
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rankfold_format::{Process, RankFile};
 use rankfold_profile::{Activity, Efficiency, Job, Profile, RankState};
+use rankfold_rank_file::{Process, RankFile};
 use serde::{Deserialize, Serialize};
 
 use super::gauge::merge_maps;

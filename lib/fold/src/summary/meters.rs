@@ -1,7 +1,7 @@
 //! Readings of meters: their totals for the profile, and their course for the timeline.
 
-use rankfold_format::measure::{Measurement, Meter, Quantity, Source, UNREAD};
 use rankfold_profile::{HostMeasure, HostMeter, Profile, RankResources};
+use rankfold_rank_file::measure::{Measurement, Meter, Quantity, Source, UNREAD};
 use serde::{Deserialize, Serialize};
 
 use super::counts::{self, RankCounts};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use rankfold_format::Mark;
+use rankfold_rank_file::Mark;
 
 use super::track::CELL_SHIFT;
 use crate::{Fold, NameId, SiteId};

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use rankfold_format::Call;
 use rankfold_mpi_api::Function;
 use rankfold_profile::{RankSet, WaitKind};
+use rankfold_rank_file::Call;
 use serde::{Deserialize, Serialize};
 
 use super::{ArrowEnd, ArrowPart, Bar, Content, FunctionShare, Slice, Track, WaitMark};

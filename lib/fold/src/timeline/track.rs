@@ -1,9 +1,9 @@
 //! One thread's slices, and how short ones merge into summaries.
 
 use bytemuck::{Pod, Zeroable};
-use rankfold_format::{Op, Shape};
 use rankfold_mpi_api::Function;
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{Op, Shape};
 
 use super::{Band, Bar};
 use crate::SiteId;

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use rankfold_format::{Op, Peer};
 use rankfold_profile::WaitKind::{LateSender, WaitAtBarrier};
 use rankfold_profile::{Direction, NoteKind, Profile, RankState};
+use rankfold_rank_file::{Op, Peer};
 
 use crate::script::*;
 

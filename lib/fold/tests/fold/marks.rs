@@ -2,8 +2,8 @@
 
 use rankfold_fold::TimelineOptions;
 use rankfold_fold::timeline::{Band, Bar};
-use rankfold_format::{Definition, Label, Mark, Op};
 use rankfold_profile::{NoteKind, Profile, Region, ThreadTime};
+use rankfold_rank_file::{Definition, Label, Mark, Op};
 
 use crate::script::*;
 

@@ -1,8 +1,8 @@
 //! The less common ways to send and receive.
 
-use rankfold_format::{Mode, Op, Peer};
 use rankfold_profile::NoteKind;
 use rankfold_profile::WaitKind::LateSender;
+use rankfold_rank_file::{Mode, Op, Peer};
 
 use crate::script::*;
 

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRng};
-use rankfold_format::{ANY_TAG, Mode, Op, Shape};
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{ANY_TAG, Mode, Op, Shape};
 
 use crate::script::*;
 

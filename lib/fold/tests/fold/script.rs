@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use rankfold_fold::{Fold, Share, Team, ThreadExchange, TimelineOptions, fold};
-use rankfold_format::{
-    CommId, Communicator, Definition, FileHeader, Mode, Op, OpenCall, Peer, RankWriter, Run, RunId, Shape,
-};
 use rankfold_mpi_api::Function;
 use rankfold_profile::{FunctionProfile, Profile, WaitKind};
+use rankfold_rank_file::{
+    CommId, Communicator, Definition, FileHeader, Mode, Op, OpenCall, Peer, RankWriter, Run, RunId, Shape,
+};
 use tempfile::TempDir;
 
 pub const ANY: i32 = Peer::ANY.0;

@@ -1,7 +1,7 @@
 //! Wait states and efficiency, on cases small enough to work out by hand.
 
-use rankfold_format::{Mode, Op, Peer};
 use rankfold_profile::WaitKind::*;
+use rankfold_rank_file::{Mode, Op, Peer};
 
 use crate::script::*;
 

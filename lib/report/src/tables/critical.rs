@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rankfold_critical::Piece;
 use rankfold_profile::text::duration;
 use rankfold_profile::{RankTime, StretchEnd};
+use rankfold_replay::Piece;
 
 use crate::findings::main_causes;
 use crate::places::{between, brief, call_at, stretch};

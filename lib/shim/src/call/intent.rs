@@ -1,7 +1,7 @@
 //! What a call is asked to do, as far as its arguments say before it is made.
 
-use rankfold_format::{ANY_TAG, CommId, Mode, Op, Peer, Shape};
 use rankfold_mpi_api::{Kind, Pattern, Role, Row};
+use rankfold_rank_file::{ANY_TAG, CommId, Mode, Op, Peer, Shape};
 
 use super::Arguments;
 use super::volume::{RECEIVED, SENT, Volume};

@@ -10,9 +10,9 @@ mod volume;
 
 pub use arguments::Arguments;
 use intent::{Intent, sends_and_receives};
-use rankfold_format::{Mode, Op, Peer, Shape, Tick};
 use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
+use rankfold_rank_file::{Mode, Op, Peer, Shape, Tick};
 pub use requests::Requests;
 
 use crate::arch::Caller;

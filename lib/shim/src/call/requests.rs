@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankfold_format::{Mode, Op, Shape};
 use rankfold_mpi_api::abi::{SUCCESS, StatusPrivate};
 use rankfold_mpi_api::{Kind, Position, Role};
+use rankfold_rank_file::{Mode, Op, Shape};
 
 use super::{Arguments, Call};
 use crate::fault::shielded;

@@ -1,7 +1,7 @@
 //! How many bytes a call moves. Arguments that MPI ignores on this rank are never read.
 
-use rankfold_format::Peer;
 use rankfold_mpi_api::{Pattern, Role};
+use rankfold_rank_file::Peer;
 
 use super::Arguments;
 use crate::library::Library;

@@ -3,7 +3,7 @@
 
 use std::io;
 
-use rankfold_format::{ClockSync, Definition};
+use rankfold_rank_file::{ClockSync, Definition};
 use rustc_hash::FxHashSet;
 
 use super::team::Team;

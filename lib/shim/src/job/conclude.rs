@@ -8,12 +8,12 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use rankfold_export::{Share, TimelineOptions, fold_to_files};
-use rankfold_format::run::{RANKS_DIRECTORY, rank_file_name};
-use rankfold_format::{Op, RankPaths};
 use rankfold_launch::RunDirectory;
+use rankfold_merge::{Share, TimelineOptions, fold_to_files};
 use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_profile::text::shell_argument;
+use rankfold_rank_file::run::{RANKS_DIRECTORY, rank_file_name};
+use rankfold_rank_file::{Op, RankPaths};
 
 use super::process::Stage;
 use super::start::Rank;

@@ -10,9 +10,9 @@ mod team;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rankfold_format::Op;
 use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
+use rankfold_rank_file::Op;
 
 use crate::call::{Arguments, Call};
 use crate::fault::shielded;

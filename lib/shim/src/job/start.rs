@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rankfold_format::{FileHeader, MAX_RANKS, Process};
 use rankfold_launch::agreement::{self, Verdict};
 use rankfold_launch::{Job, RunDirectory, Settings};
+use rankfold_rank_file::{FileHeader, MAX_RANKS, Process};
 
 use super::process::{self, Stage};
 use super::team::Team;

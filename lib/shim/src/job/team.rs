@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
-use rankfold_export::Exchange;
+use rankfold_merge::Exchange;
 
 use crate::library::{Library, Own, out};
 use crate::objects::World;

@@ -1,7 +1,7 @@
 //! Reads an `MPI_Status` of any ABI.
 
-use rankfold_format::{ANY_TAG, Peer};
 use rankfold_mpi_api::abi::{MAX_STATUS_BYTES, StatusPrivate};
+use rankfold_rank_file::{ANY_TAG, Peer};
 
 use super::{Library, Own};
 

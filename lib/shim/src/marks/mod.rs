@@ -9,7 +9,7 @@ mod regions;
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use rankfold_format::{Definition, Shape};
+use rankfold_rank_file::{Definition, Shape};
 pub use regions::OpenRegions;
 
 use crate::fault::shielded;

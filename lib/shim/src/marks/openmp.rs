@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankfold_format::{Label, Mark, Tick};
+use rankfold_rank_file::{Label, Mark, Tick};
 
 use super::{Source, commit_now, notice, record, unseen};
 use crate::library::Scope;

@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rankfold_format::{CommId, Communicator, Definition, Members};
 use rankfold_launch::digest;
+use rankfold_rank_file::{CommId, Communicator, Definition, Members};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::members::{Membership, Neighbours};

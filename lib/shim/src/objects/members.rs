@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::OnceLock;
 
-use rankfold_format::Members;
+use rankfold_rank_file::Members;
 
 use crate::library::{Library, Own, out};
 

@@ -153,6 +153,6 @@ pub fn register(library: &'static Library, arguments: &Arguments, parent: Option
         comms::register(library, handle, parent, label)
     });
     if let Some((comm, name)) = made.as_ref().or(parent).zip(arguments.text(Role::Name)) {
-        recorder::define(&rankfold_format::Definition::Name { comm: comm.id, name });
+        recorder::define(&rankfold_rank_file::Definition::Name { comm: comm.id, name });
     }
 }

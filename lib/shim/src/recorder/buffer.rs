@@ -5,7 +5,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
-use rankfold_format::{CHUNK_RECORDS, LiveHeader, LiveImage, LiveState, Record, Shape, Tick};
+use rankfold_rank_file::{CHUNK_RECORDS, LiveHeader, LiveImage, LiveState, Record, Shape, Tick};
 
 use super::{clock, output};
 

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankfold_format::{Anchor, Tick, TickScale};
+use rankfold_rank_file::{Anchor, Tick, TickScale};
 
 use crate::arch;
 

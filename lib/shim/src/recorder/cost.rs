@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rankfold_format::{Shape, Tick};
+use rankfold_rank_file::{Shape, Tick};
 
 use super::lane::Lane;
 use super::{Buffer, clock};

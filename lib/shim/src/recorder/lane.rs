@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Zeroable;
 use memmap2::{MmapOptions, MmapRaw};
-use rankfold_format::run::live_file_name;
-use rankfold_format::{FileHeader, LiveHeader, LiveImage, LiveState};
 use rankfold_launch::{Directory, RunDirectory};
+use rankfold_rank_file::run::live_file_name;
+use rankfold_rank_file::{FileHeader, LiveHeader, LiveImage, LiveState};
 use rustix::fs::FallocateFlags;
 
 use super::buffer::Image;

@@ -20,8 +20,8 @@ pub use buffer::Buffer;
 pub use heartbeat::spawn;
 pub use lane::map_live_file;
 use output::Output;
-use rankfold_format::{Definition, FileHeader, Process};
 use rankfold_launch::RunDirectory;
+use rankfold_rank_file::{Definition, FileHeader, Process};
 pub use thread::{Recording, Thread, has_threads};
 
 /// Counts the changes that threads must take note of. Comparing it is all that gates a call.
@@ -54,7 +54,7 @@ pub fn is_paused() -> bool {
 }
 
 /// Adds measurements to the rank file. False if they could not be kept.
-pub fn measure(batch: &rankfold_format::measure::Batch) -> bool {
+pub fn measure(batch: &rankfold_rank_file::measure::Batch) -> bool {
     batch.is_empty() || output::store_measurements(batch)
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
-use rankfold_format::{
+use rankfold_rank_file::{
     ChunkPlace, Definition, Encoder, End, FileHeader, LiveState, MAX_THREADS, Record, RunId,
 };
 
@@ -99,7 +99,7 @@ fn store_and_empty(image: Image, lane: u16) {
     cost::count_seal(state.records(), started);
 }
 
-pub fn store_measurements(batch: &rankfold_format::measure::Batch) -> bool {
+pub fn store_measurements(batch: &rankfold_rank_file::measure::Batch) -> bool {
     let Some(&header) = HEADER.get().filter(|_| is_on()) else { return false };
     let chunk = batch.chunk(&header);
     Output::with(|output| {

@@ -5,9 +5,9 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use rankfold_format::run::rank_file_name;
-use rankfold_format::{Definition, Encoder, FileHeader, Process};
 use rankfold_launch::RunDirectory;
+use rankfold_rank_file::run::rank_file_name;
+use rankfold_rank_file::{Definition, Encoder, FileHeader, Process};
 
 use crate::kept_file::KeptFile;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use rankfold_counters::{Counting, Event, MAX_EVENTS};
-use rankfold_format::measure::{Batch, Count, Counts, Measurement, Meter, Quantity, Source};
+use rankfold_rank_file::measure::{Batch, Count, Counts, Measurement, Meter, Quantity, Source};
 use rustc_hash::FxHashMap;
 
 use super::meters::Group;

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use rankfold_format::measure::{Batch, Measurement, Meter, Source};
+use rankfold_rank_file::measure::{Batch, Measurement, Meter, Source};
 
 use crate::recorder::{self, clock};
 use crate::{kept_file::KeptFile, locked};

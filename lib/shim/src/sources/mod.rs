@@ -10,9 +10,9 @@ mod sampler;
 mod system;
 mod threads;
 
-use rankfold_format::measure::Source;
-use rankfold_format::{Definition, FileHeader};
 use rankfold_launch::{Options, RunDirectory};
+use rankfold_rank_file::measure::Source;
+use rankfold_rank_file::{Definition, FileHeader};
 
 use crate::guard::Local;
 use crate::{message, recorder};

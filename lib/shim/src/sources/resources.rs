@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rankfold_format::measure::{Batch, Meter, Quantity, Source, UNREAD};
+use rankfold_rank_file::measure::{Batch, Meter, Quantity, Source, UNREAD};
 use rustc_hash::FxHashMap;
 
 use super::meters::{Group, KernelFile};

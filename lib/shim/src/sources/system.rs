@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use rankfold_format::measure::{Batch, Meter, Quantity, UNREAD};
 use rankfold_launch::RunDirectory;
+use rankfold_rank_file::measure::{Batch, Meter, Quantity, UNREAD};
 
 use super::meters::{Group, KernelFile};
 use crate::recorder::clock;

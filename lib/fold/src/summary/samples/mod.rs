@@ -5,8 +5,8 @@ mod sums;
 
 use std::collections::BTreeSet;
 
-use rankfold_format::measure::{LOST_FRAMES, Measurement};
 use rankfold_profile::{Note, NoteKind, Profile, Sampling};
+use rankfold_rank_file::measure::{LOST_FRAMES, Measurement};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 

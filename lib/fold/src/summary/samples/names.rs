@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rankfold_format::RankFile;
-use rankfold_format::measure::{LOST_FRAMES, OWN_FRAMES};
 use rankfold_profile::{Location, SampledFunction};
+use rankfold_rank_file::RankFile;
+use rankfold_rank_file::measure::{LOST_FRAMES, OWN_FRAMES};
 use rankfold_symbols::{Module, locate_inlined};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};

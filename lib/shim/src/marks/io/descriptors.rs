@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use rankfold_format::Label;
+use rankfold_rank_file::Label;
 use rustix::fs::FileType;
 
 use crate::marks::labels::FILES;

@@ -1,4 +1,4 @@
-//! Operations on regular files. `lib/io`, which is preloaded only with `--io`, passes the POSIX calls
+//! Operations on regular files. `lib/shim-io`, which is preloaded only with `--io`, passes the POSIX calls
 //! here, each as the real function and its arguments.
 
 mod descriptors;
@@ -6,7 +6,7 @@ mod stdio;
 
 use std::ffi::c_int;
 
-use rankfold_format::{Label, Mark, Tick};
+use rankfold_rank_file::{Label, Mark, Tick};
 
 use super::{Source, is_nested, record};
 use crate::recorder::{self, clock};
@@ -105,7 +105,7 @@ macro_rules! entries {
     ($($name:ident($real:ident, $words:ident) $body:block)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($real: Real, $words: &Words) -> isize {
-            // SAFETY: `lib/io` gives each the functions whose arguments are as it reads them.
+            // SAFETY: `lib/shim-io` gives each the functions whose arguments are as it reads them.
             unsafe { $body }
         }
     )*};

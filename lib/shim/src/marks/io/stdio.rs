@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rankfold_format::Mark;
+use rankfold_rank_file::Mark;
 
 use super::{Real, closing, file_of, operate};
 use crate::library::{Scope, while_writable};

@@ -1,7 +1,7 @@
 //! Tells `--counters` where regions begin and end. It needs that as they happen, and by name, so this
 //! pairs them by the fold's rules.
 
-use rankfold_format::{Label, MAX_REGION_DEPTH, Mark};
+use rankfold_rank_file::{Label, MAX_REGION_DEPTH, Mark};
 
 use crate::marks::labels;
 use crate::sources::counters;

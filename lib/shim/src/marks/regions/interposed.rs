@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rankfold_format::Mark::{self, Begin, End, EndIfOpen, Moment, RangeBegin, RangeEnd};
+use rankfold_rank_file::Mark::{self, Begin, End, EndIfOpen, Moment, RangeBegin, RangeEnd};
 
 use super::{Api, Name, annotate, new_range_number, unseen};
 use crate::library::Scope;

@@ -4,8 +4,8 @@ use std::env;
 use std::ffi::{OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use rankfold_format::{Label, Mark};
 use rankfold_launch::{KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE};
+use rankfold_rank_file::{Label, Mark};
 
 use super::{Api, Name, annotate};
 use crate::library::Scope;

@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use counted::OpenRegions;
-use rankfold_format::{Label, Mark};
+use rankfold_rank_file::{Label, Mark};
 
 use super::labels::REGIONS;
 use super::{Source, commit_now, record, unseen};

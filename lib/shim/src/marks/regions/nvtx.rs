@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_uint};
 
 use libc::wchar_t;
-use rankfold_format::{Label, Mark};
+use rankfold_rank_file::{Label, Mark};
 
 use super::{Api, Name, annotate, new_range_number};
 

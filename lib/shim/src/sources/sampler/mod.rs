@@ -16,11 +16,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use memmap2::{MmapOptions, MmapRaw};
-use rankfold_format::FileHeader;
-use rankfold_format::measure::{LOST_FRAMES, MAX_FRAMES, Ring, Sample, Source};
-use rankfold_format::run::ring_file_name;
 use rankfold_launch::RunDirectory;
 use rankfold_profile::text::counted;
+use rankfold_rank_file::FileHeader;
+use rankfold_rank_file::measure::{LOST_FRAMES, MAX_FRAMES, Ring, Sample, Source};
+use rankfold_rank_file::run::ring_file_name;
 
 use self::stack::Stack;
 use super::threads::{self, Watched};

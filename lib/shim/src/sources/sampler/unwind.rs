@@ -9,7 +9,7 @@ use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, Evaluation, EvaluationResult, Location,
     NativeEndian, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
 };
-use rankfold_format::measure::{LOST_FRAMES, MAX_FRAMES, OWN_FRAMES};
+use rankfold_rank_file::measure::{LOST_FRAMES, MAX_FRAMES, OWN_FRAMES};
 
 use super::stack::Readable;
 use super::tables::Table;

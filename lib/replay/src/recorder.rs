@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::path::Path;
 
 use rankfold_fold::{CollectiveId, Observer, Place, Role, SiteId, Span};
-use rankfold_format::{Mode, Op};
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::{Mode, Op};
 use rustc_hash::FxHashMap;
 
 use crate::event::{Call, Event, Instance, Packed, Thread, Wait};
@@ -75,7 +75,7 @@ impl Observer for Recorder {
         rank: u32,
         thread: u32,
         site: SiteId,
-        call: &rankfold_format::Call<'_>,
+        call: &rankfold_rank_file::Call<'_>,
         busy_from_ns: Option<u64>,
     ) {
         let Some(shape) = call.shapes.last().filter(|shape| shape.mode() != Mode::Mark) else { return };

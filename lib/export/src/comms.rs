@@ -1,8 +1,8 @@
 //! The job's communicators, windows and files, each once however many ranks define it.
 
 use rankfold_fold::Interner;
-use rankfold_format::{CommId, Members, RankFile};
 use rankfold_profile::RankSet;
+use rankfold_rank_file::{CommId, Members, RankFile};
 use rustc_hash::FxHashMap;
 
 use crate::event::Act;

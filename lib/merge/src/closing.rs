@@ -1,8 +1,8 @@
 //! The few lines that end a fold.
 
-use rankfold_format::run::{PROFILE_FILE, TRACE_FILE};
 use rankfold_profile::text::{counted, duration, percent, printable, shell_argument};
 use rankfold_profile::{NoteKind, RankState};
+use rankfold_rank_file::run::{PROFILE_FILE, TRACE_FILE};
 
 use crate::Folded;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use proptest::prelude::*;
-use rankfold_format::*;
+use rankfold_rank_file::*;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Written {

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use proptest::prelude::*;
-use rankfold_format::measure::{Batch, Count, Counts, MAX_FRAMES, Measurement, Ring, Sample, Source};
-use rankfold_format::{Definition, FileHeader, RankFile, RankWriter, Run, RunId};
+use rankfold_rank_file::measure::{Batch, Count, Counts, MAX_FRAMES, Measurement, Ring, Sample, Source};
+use rankfold_rank_file::{Definition, FileHeader, RankFile, RankWriter, Run, RunId};
 
 fn header() -> FileHeader {
     FileHeader::new(RunId(7), 0, 1)

@@ -8,10 +8,10 @@ use rankfold_fold::{
     Alone, Error, Fold, Interner, Message, NameId, Observer, Place, Share, SiteId, Span, Team,
     TimelineOptions, Wait,
 };
-use rankfold_format::{ANY_TAG, Call, CommId, Mark, Mode, Op, Peer, RankFile, Shape};
 use rankfold_mpi_api::Function;
 use rankfold_profile::text::duration;
 use rankfold_profile::{Location, Profile};
+use rankfold_rank_file::{ANY_TAG, Call, CommId, Mark, Mode, Op, Peer, RankFile, Shape};
 use rustc_hash::FxHashMap;
 
 use crate::comms::Comms;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use rankfold_format::Peer;
 use rankfold_profile::WaitKind;
+use rankfold_rank_file::Peer;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

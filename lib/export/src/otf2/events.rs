@@ -1,7 +1,7 @@
 //! Calls as OTF2's records, placed as Score-P places them: what starts at the entry, what ends at the exit.
 
-use rankfold_format::Peer;
 use rankfold_mpi_api::{Function, Role};
+use rankfold_rank_file::Peer;
 
 use super::archive::EventWriter;
 use super::definitions::{Attribute, Definitions, UNDEFINED};

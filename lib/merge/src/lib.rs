@@ -1,0 +1,69 @@
+//! Writes what the fold finds: `trace.pftrace` and `profile.json`.
+//!
+//! Knows nothing of how workers are run. Every driver calls [`fold_to_files`] on each of its workers.
+#![forbid(unsafe_code)]
+
+mod closing;
+mod json;
+mod perfetto;
+mod staged;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use rankfold_fold::Team;
+pub use rankfold_fold::{Alone, Error, Exchange, Share, TimelineOptions};
+use rankfold_profile::{Profile, RankSet};
+use rankfold_rank_file::run::{PROFILE_FILE, TRACE_FILE};
+
+use crate::staged::Staged;
+
+/// What worker 0 has written.
+#[derive(Clone, Debug)]
+pub struct Folded {
+    pub profile: Profile,
+    /// Holds both outputs.
+    pub directory: PathBuf,
+    /// Calls that the timeline shows only within summary slices.
+    pub summarised_calls: u64,
+    /// The ranks on the timeline, where the job has too many to show and none were asked for.
+    pub first_ranks: Option<RankSet>,
+}
+
+/// Folds `share`, together with the other workers of `exchange`, who must all give the same `timeline`.
+///
+/// Worker 0 alone writes, into the directory `output`, and alone returns `Some`. Outputs appear by
+/// rename. If one worker fails, all return an error. No thread is started. `progress` is told the
+/// calls read so far and in all, over the whole job.
+pub fn fold_to_files(
+    exchange: &mut dyn Exchange,
+    share: Share,
+    output: &Path,
+    timeline: &TimelineOptions,
+    progress: &dyn Fn(u64, u64),
+) -> Result<Option<Folded>, Error> {
+    Team::run(exchange, |team| {
+        let is_writer = team.worker() == 0;
+        let stage = |name| is_writer.then(|| Staged::create(output, name)).transpose();
+        // A place that cannot be written to is better known before the work than after.
+        stage(TRACE_FILE)?;
+        let ranks = share.ranks;
+        let mut fold = rankfold_fold::fold(team, share, timeline, None, progress)?;
+        let summarised_calls = team.reduce(fold.timeline.summarised_calls(), |all, own| *all += own)?;
+        let first_ranks = fold.timeline.shown.clone().filter(|_| timeline.ranks.is_none());
+
+        let mut trace = stage(TRACE_FILE)?;
+        perfetto::write_trace(team, &mut fold, ranks, |bytes| {
+            trace.iter_mut().try_for_each(|trace| trace.write(|out| out.write_all(bytes)))
+        })?;
+        let (Some(profile), Some(trace), Some(mut json)) = (fold.profile, trace, stage(PROFILE_FILE)?) else {
+            return Ok(None);
+        };
+        json.write(|out| json::write_profile(&profile, out))?;
+        // The profile comes last, since it is what says that a run has been folded.
+        trace.publish()?;
+        json.publish()?;
+        let (directory, summarised_calls) = (output.to_owned(), summarised_calls.unwrap_or(0));
+        Ok(Some(Folded { profile, directory, summarised_calls, first_ranks }))
+    })
+}
