@@ -1,25 +1,21 @@
 //! The library that `rankfold-run` preloads. It is built without `mpi.h` and linked to no MPI.
 //!
-//! A call enters through [`exports`], passes the guard in [`intercept`], is put into records by [`call`]
-//! and stored by [`recorder`]. [`job`] starts the recording in `MPI_Init` and folds it in `MPI_Finalize`.
+//! Each of the [`sources`] turns what the program does into records, which
+//! [`recorder`] stores. [`job`] starts the recording in `MPI_Init` and folds it in `MPI_Finalize`.
 //! Nothing here may harm the program: on any fault, recording stops and calls pass through.
 
 mod arch;
-mod call;
-mod exports;
 mod fault;
 mod guard;
 mod intercept;
 mod job;
 mod kept_file;
-mod library;
-mod marks;
 mod message;
 mod modules;
-mod objects;
 mod recorder;
-mod site;
+mod settings;
 mod sources;
+mod symbols;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -6,7 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use libc::{Elf64_Phdr, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE, dl_phdr_info};
+use libc::{
+    Elf64_Phdr, PF_W, PF_X, PROT_EXEC, PROT_READ, PROT_WRITE, PT_GNU_EH_FRAME, PT_GNU_RELRO, PT_LOAD,
+    PT_NOTE, dl_phdr_info,
+};
 use object::NativeEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
@@ -202,6 +205,25 @@ impl Loaded {
             modified_ns: since_1970.map_or(0, |time| time.as_nanos() as u64),
         }
     }
+}
+
+/// Runs `write` while `bytes` at `address` in `module` can be written. `None` if they cannot be made so.
+pub fn while_writable(module: &Loaded, address: usize, bytes: usize, write: impl FnOnce()) -> Option<()> {
+    let page_of = |address: usize| address - address % rustix::param::page_size();
+    let flags = module.segment_at(address)?.p_flags;
+    let mut sealed = module.headers_of(PT_GNU_RELRO).map(|header| module.addresses(header));
+    let is_writable = flags & PF_W != 0
+        && !sealed.any(|range| (page_of(range.start)..page_of(range.end)).contains(&address));
+    let usual =
+        PROT_READ | if is_writable { PROT_WRITE } else { 0 } | if flags & PF_X != 0 { PROT_EXEC } else { 0 };
+    // SAFETY: the pages lose no right that they had.
+    let protect = |rights| unsafe {
+        libc::mprotect(page_of(address) as *mut _, address + bytes - page_of(address), rights)
+    };
+    (protect(usual | PROT_WRITE) == 0).then(|| {
+        write();
+        protect(usual);
+    })
 }
 
 /// As [`Loaded::define`], also for a module that may have been unloaded since it was described.

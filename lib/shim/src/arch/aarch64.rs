@@ -1,11 +1,11 @@
 use std::arch::asm;
 
-use super::{Caller, Registers};
+use super::{Caller, Registers, StubTarget};
 
 /// The body of an exported function. It leaves the arguments where they are, and tells [`entry`] the
 /// rest in floating-point registers, which no MPI function uses.
 macro_rules! stub_body {
-    ($exports:path, $offset:expr, $function:expr) => {
+    ($exports:path, $offset:expr, $target:ty) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "adrp x9, {exports} + {offset}",
@@ -19,21 +19,21 @@ macro_rules! stub_body {
             ".cfi_endproc",
             exports = sym $exports,
             offset = const $offset,
-            entry = sym $crate::arch::entry::<{ $function }>,
+            entry = sym $crate::arch::entry::<$target>,
         )
     };
 }
 pub(crate) use stub_body;
 
 #[rustfmt::skip]
-pub unsafe extern "C-unwind" fn entry<const FUNCTION: u16>(
+pub unsafe extern "C-unwind" fn entry<Target: StubTarget>(
     a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize,
     export: f64, stack: f64, frame: f64, link: f64,
 ) -> i32 {
     let [stack_pointer, frame_pointer, return_address] = [stack, frame, link].map(|word| word.to_bits() as usize);
     let caller = Caller { return_address, stack_pointer, frame_pointer };
     // SAFETY: a stub came here, so the stack is a caller's and `export` is one of the exports.
-    unsafe { crate::intercept::enter::<FUNCTION>(export.to_bits() as *const _, &[a, b, c, d, e, f, g, h], caller) }
+    unsafe { Target::enter(export.to_bits() as usize, &[a, b, c, d, e, f, g, h], caller) }
 }
 
 /// A word that stays as it is while the call made at `stack_pointer` is in progress. A call leaves

@@ -15,6 +15,14 @@ pub struct Caller {
     pub frame_pointer: usize,
 }
 
+/// What a stub hands its call to.
+pub trait StubTarget {
+    /// # Safety
+    /// `export` is the address that the stub was made for, and the registers and the caller's stack hold the
+    /// arguments of its function.
+    unsafe fn enter(export: usize, registers: &[usize], caller: Caller) -> i32;
+}
+
 /// A thread's registers, by their numbers in DWARF.
 #[derive(Clone, Copy)]
 pub struct Registers {

@@ -1,11 +1,11 @@
 use std::arch::asm;
 
-use super::{Caller, Registers};
+use super::{Caller, Registers, StubTarget};
 
 /// The body of an exported function. It leaves the arguments where they are, and tells [`entry`] the
 /// rest in floating-point registers, which no MPI function uses.
 macro_rules! stub_body {
-    ($exports:path, $offset:expr, $function:expr) => {
+    ($exports:path, $offset:expr, $target:ty) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "lea r11, [rip + {exports} + {offset}]",
@@ -16,14 +16,14 @@ macro_rules! stub_body {
             ".cfi_endproc",
             exports = sym $exports,
             offset = const $offset,
-            entry = sym $crate::arch::entry::<{ $function }>,
+            entry = sym $crate::arch::entry::<$target>,
         )
     };
 }
 pub(crate) use stub_body;
 
 #[rustfmt::skip]
-pub unsafe extern "C-unwind" fn entry<const FUNCTION: u16>(
+pub unsafe extern "C-unwind" fn entry<Target: StubTarget>(
     a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
     export: f64, stack: f64, frame: f64,
 ) -> i32 {
@@ -32,7 +32,7 @@ pub unsafe extern "C-unwind" fn entry<const FUNCTION: u16>(
     unsafe {
         let return_address = witness(stack_pointer);
         let caller = Caller { return_address, stack_pointer, frame_pointer: frame.to_bits() as usize };
-        crate::intercept::enter::<FUNCTION>(export.to_bits() as *const _, &[a, b, c, d, e, f], caller)
+        Target::enter(export.to_bits() as usize, &[a, b, c, d, e, f], caller)
     }
 }
 

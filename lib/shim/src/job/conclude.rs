@@ -19,12 +19,12 @@ use super::process::Stage;
 use super::start::Rank;
 use super::team::Team;
 use super::{INITIALISATIONS, RANK, clock_sync, headroom, take_rank};
-use crate::call::Call;
 use crate::fault::{Unnoticed, is_planted, shielded};
 use crate::guard::Local;
-use crate::library::{Library, Own, out};
 use crate::recorder::{self, clock};
-use crate::{locked, message};
+use crate::sources::mpi::call::Call;
+use crate::sources::mpi::library::{Library, Own, out};
+use crate::{locked, message, sources};
 
 thread_local! {
     /// The `MPI_Finalize` that this thread is inside.
@@ -96,7 +96,7 @@ fn together(mut call: Option<&mut Option<Call>>) {
     {
         shielded(|| call.and_then(Option::take).map(|call| call.end_as(Op::Finalize)));
         Stage::Over.set();
-        shielded(recorder::finish);
+        shielded(sources::finish);
         fold(&mut team, &rank);
     }
     team.disband();
@@ -148,7 +148,7 @@ fn fold(team: &mut Team, rank: &Rank) {
 
 /// Relative if the program is still where the user started it.
 pub fn shown(directory: &Path) -> std::path::PathBuf {
-    let start = super::process::settings().map(|settings| Path::new(&settings.directory));
+    let start = crate::settings::settings().map(|settings| Path::new(&settings.directory));
     let start = start.filter(|start| std::env::current_dir().is_ok_and(|now| now == *start));
     let relative = start.and_then(|start| directory.strip_prefix(start).ok());
     relative.filter(|path| !path.as_os_str().is_empty()).unwrap_or(directory).to_owned()
@@ -162,7 +162,7 @@ fn say_next(directory: &Path) {
 pub fn alone() {
     let Some(rank) = take_rank() else { return };
     Stage::Over.set();
-    recorder::finish();
+    sources::finish();
     let explanation = if !rank.verdict.all_traced {
         "Some ranks were not traced, or wrote to another directory, so the job did not fold its trace."
     } else if rank.settings.options.no_fold || rank.obstacles & DECLINES != 0 {
@@ -178,7 +178,7 @@ pub fn alone() {
 /// For a process that exits with MPI still initialised.
 pub fn unfinished() {
     let Some(rank) = RANK.try_lock().ok().and_then(|mut rank| rank.take()) else { return };
-    recorder::leave_unfinished();
+    sources::leave_unfinished();
     part(&rank, "The program ended without MPI_Finalize. Its calls are recorded.");
 }
 

@@ -14,25 +14,18 @@ use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
 use rankfold_rank_file::Op;
 
-use crate::call::{Arguments, Call};
 use crate::fault::shielded;
 use crate::guard::Local;
-use crate::library::Library;
+use crate::sources::mpi::call::{Arguments, Call};
+use crate::sources::mpi::library::Library;
 use crate::{locked, message, recorder};
 use process::Stage;
-pub use process::settings;
 use start::Rank;
 
 /// `None` before MPI is initialised and after the recording is complete.
 static RANK: Mutex<Option<Rank>> = Mutex::new(None);
 /// The sessions that are open, and one more between `MPI_Init` and `MPI_Finalize`.
 static INITIALISATIONS: AtomicUsize = AtomicUsize::new(0);
-
-/// These act even when recording has stopped, since other ranks count on this one at the end.
-#[inline(always)]
-pub fn is_turning_point(kind: Kind) -> bool {
-    matches!(kind, Kind::Init | Kind::SessionInit | Kind::Finalize | Kind::SessionFinalize | Kind::Control)
-}
 
 #[cold]
 pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {

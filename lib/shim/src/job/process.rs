@@ -1,15 +1,15 @@
 //! The life of the process around MPI: being loaded, forking and exiting.
 
 use std::ffi::{CString, c_int, c_void};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
-use rankfold_launch::{NESTED_VARIABLE, Settings};
+use rankfold_launch::NESTED_VARIABLE;
 
 use super::{INITIALISATIONS, conclude};
 use crate::fault::shielded;
 use crate::guard::Local;
-use crate::{message, recorder};
+use crate::settings::settings;
+use crate::{message, recorder, sources};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -30,12 +30,6 @@ impl Stage {
     pub fn set(self) {
         STAGE.store(self as u8, Ordering::Release);
     }
-}
-
-/// Read as the library is loaded, before the program can change its environment.
-pub fn settings() -> Option<&'static Settings> {
-    static SETTINGS: OnceLock<Option<Settings>> = OnceLock::new();
-    SETTINGS.get_or_init(Settings::from_environment).as_ref()
 }
 
 /// Whether a rank started this process. From now on, those that it starts are told so.
@@ -65,8 +59,6 @@ extern "C" fn on_load() {
     // A panic is reported as the reason why recording stopped.
     std::panic::set_hook(Box::new(|_| {}));
     message::note_original_stream();
-    crate::library::note_global_scope();
-    shielded(crate::sources::prepare);
     if is_launched_process() {
         message::keep_stream();
     }
@@ -77,7 +69,7 @@ extern "C" fn on_load() {
         libc::pthread_atfork(None, None, Some(in_forked_child));
         NEXT_EXIT.store(libc::dlsym(libc::RTLD_NEXT, c"_exit".as_ptr()) as usize, Ordering::Relaxed);
     }
-    shielded(crate::marks::on_load);
+    shielded(sources::load);
 }
 
 fn is_launched_process() -> bool {
@@ -86,7 +78,7 @@ fn is_launched_process() -> bool {
 
 extern "C" fn in_forked_child() {
     message::release_stream();
-    crate::marks::in_forked_child();
+    sources::in_forked_child();
     // A child of a process that has not used MPI may yet become a rank.
     if Stage::get() != Stage::BeforeMpi {
         Stage::Forked.set();

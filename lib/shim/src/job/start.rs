@@ -12,10 +12,10 @@ use super::process::{self, Stage};
 use super::team::Team;
 use super::{RANK, clock_sync, conclude};
 use crate::fault::{Unnoticed, shielded};
-use crate::library::Library;
-use crate::objects::{World, comms};
 use crate::recorder::{self, clock};
-use crate::{locked, message};
+use crate::sources::mpi::library::Library;
+use crate::sources::mpi::objects::{World, comms};
+use crate::{locked, message, sources};
 
 pub struct Rank {
     pub world: World,
@@ -50,7 +50,7 @@ pub fn initialised(library: &'static Library, session: Option<usize>) -> bool {
 }
 
 fn join(library: &'static Library, session: Option<usize>) -> Option<Rank> {
-    let Some((settings, world)) = process::settings().zip(World::find(library, session).ok()) else {
+    let Some((settings, world)) = crate::settings::settings().zip(World::find(library, session).ok()) else {
         recorder::turn_off();
         return None;
     };
@@ -98,9 +98,9 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
             mpi_library: library.title.clone(),
             environment: rankfold_launch::kept_environment(),
         };
-        if let Err(error) =
-            recorder::attach(run.clone(), file, FileHeader::new(run.id, job.rank, job.ranks), process)
-        {
+        let header = FileHeader::new(run.id, job.rank, job.ranks);
+        let attached = recorder::attach(run.clone(), file, header, process);
+        if let Err(error) = attached.map(|()| sources::start(&run, &header)) {
             recorder::turn_off();
             if job.rank == 0 {
                 message::say(&format!(
@@ -110,7 +110,6 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
             }
         }
     });
-    shielded(|| crate::marks::on_start(job.rank));
     Ok(run)
 }
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use bytemuck::Pod;
 use rankfold_merge::Exchange;
 
-use crate::library::{Library, Own, out};
-use crate::objects::World;
+use crate::sources::mpi::library::{Library, Own, out};
+use crate::sources::mpi::objects::World;
 
 const TAG: usize = 0;
 /// After this long a wait is for a slow rank, and the core is better left to others.

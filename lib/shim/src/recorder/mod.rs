@@ -69,29 +69,24 @@ pub fn stop(reason: &str) {
 
 /// Gives the recording its file. What was recorded before now moves there.
 pub fn attach(run: Arc<RunDirectory>, file: File, header: FileHeader, process: Process) -> io::Result<()> {
-    let file = rank_file::RankFile::begin(run.clone(), file, header, process)?;
+    let file = rank_file::RankFile::begin(run, file, header, process)?;
     Output::with(|output| output.attach(file));
     // Moves this thread's buffer into its live file at once, in case the job dies before its next call.
     Recording::current(true);
     define(&Definition::Cost { ns_per_call: cost::estimate() });
-    crate::sources::start(&run, &header);
     Ok(())
 }
 
 /// Completes the rank file of a rank that has finalised MPI. Later events are not recorded.
 pub fn finish() {
-    crate::marks::on_finish();
-    crate::sources::finish();
-    crate::modules::define_successors();
     define(&Definition::Cost { ns_per_call: cost::estimate() });
     Output::with(Output::finish);
 }
 
-/// For a process that exits without finalising: its live files stay, and get the last word.
-pub fn leave_unfinished() {
-    if Output::try_with(|output| output.beat(true)).is_some() {
-        crate::sources::leave_unfinished();
-    }
+/// For a process that exits without finalising: its live files stay, and get the last word. False if this
+/// thread was interrupted while it wrote, so that nothing more can be.
+pub fn leave_unfinished() -> bool {
+    Output::try_with(|output| output.beat(true)).is_some()
 }
 
 /// The numbers of the threads that may have left a live file.

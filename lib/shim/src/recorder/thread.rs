@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::output::{self, Output};
 use super::{Buffer, CHANGES, IS_PAUSED, is_on};
-use crate::call::Requests;
 use crate::fault::shielded;
 use crate::guard::Local;
-use crate::marks::OpenRegions;
-use crate::objects::{Caches, Comm};
-use crate::site::Sites;
+use crate::sources::mpi::call::Requests;
+use crate::sources::mpi::objects::{Caches, Comm};
+use crate::sources::mpi::site::Sites;
+use crate::sources::regions::OpenRegions;
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 

@@ -3,33 +3,40 @@
 //! None of it is on the way of a call unless `--counters` is given.
 
 pub mod counters;
+mod files;
 mod hidden;
+mod labels;
+mod marks;
 mod meters;
-mod resources;
-mod sampler;
-mod system;
+pub mod mpi;
+mod openmp;
+pub mod regions;
+mod samples;
 mod threads;
 
-use rankfold_launch::{Options, RunDirectory};
+use rankfold_launch::RunDirectory;
 use rankfold_rank_file::measure::Source;
 use rankfold_rank_file::{Definition, FileHeader};
 
 use crate::guard::Local;
+use crate::settings::options;
 use crate::{message, recorder};
 
 pub use meters::beat;
 
-fn options() -> Option<&'static Options> {
-    crate::job::settings().map(|settings| &settings.options)
-}
-
 /// As the library is loaded.
-pub fn prepare() {
+pub fn load() {
+    mpi::library::note_global_scope();
     hidden::find_all();
     if options().is_some_and(|options| options.sample_rate().is_some()) {
-        sampler::prepare();
+        samples::prepare();
     }
     threads::watch_this();
+    marks::on_load();
+}
+
+pub fn in_forked_child() {
+    marks::in_forked_child();
 }
 
 /// As the rank gets its file.
@@ -39,14 +46,14 @@ pub fn start(run: &std::sync::Arc<RunDirectory>, file: &FileHeader) {
     let mut troubles = Vec::new();
     let mut groups: Vec<Box<dyn meters::Group>> = Vec::new();
     if !options.no_resources {
-        groups.push(Box::new(resources::Resources::open()));
+        groups.push(Box::new(meters::resources::Resources::open()));
     }
     if options.system {
-        groups.extend(system::open(run));
+        groups.extend(meters::system::open(run));
     }
     groups.extend(counters::open(&options.counters, &mut troubles));
     if let Some(rate) = options.sample_rate() {
-        sampler::start(run, file, rate, &mut troubles);
+        samples::start(run, file, rate, &mut troubles);
     }
     threads::start_all();
     meters::start(groups);
@@ -57,19 +64,23 @@ pub fn start(run: &std::sync::Arc<RunDirectory>, file: &FileHeader) {
         }
         trouble(text);
     }
+    marks::on_start(file.rank);
 }
 
-/// Before the rank file is completed.
+/// Takes the last measurements, and completes the rank file.
 pub fn finish() {
     let _guard = Local::get().enter_own_work();
-    sampler::finish();
+    marks::on_finish();
+    samples::finish();
     meters::finish();
     threads::stop_all();
+    crate::modules::define_successors();
+    recorder::finish();
 }
 
 /// For a process that exits without finalising, perhaps from a signal handler. Its samples stay in their ring.
 pub fn leave_unfinished() {
-    if threads::is_free() {
+    if recorder::leave_unfinished() && threads::is_free() {
         meters::try_finish();
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::hidden::{PTHREAD_CREATE, Routine};
-use super::{counters, sampler};
+use super::{counters, samples};
 use crate::fault::{Unnoticed, shielded};
 use crate::guard::Local;
 use crate::{locked, recorder};
@@ -15,7 +15,7 @@ pub struct Watched {
     process: u32,
     pub id: libc::pid_t,
     pub number: u32,
-    pub sampling: sampler::OfThread,
+    pub sampling: samples::OfThread,
     pub counting: Mutex<counters::OfThread>,
 }
 
@@ -49,7 +49,8 @@ pub fn is_our_process() -> bool {
 
 fn is_wanted() -> bool {
     recorder::is_on()
-        && super::options().is_some_and(|options| options.sample_rate().is_some() || options.is_counting())
+        && crate::settings::options()
+            .is_some_and(|options| options.sample_rate().is_some() || options.is_counting())
         && is_our_process()
 }
 
@@ -84,7 +85,7 @@ pub fn watch_this() {
     let Some(key) = *key else { return };
     // SAFETY: it has no arguments.
     let id = unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t;
-    let sampling = sampler::OfThread::new(own_stack());
+    let sampling = samples::OfThread::new(own_stack());
     let mut threads = lock();
     threads.started += u32::from(id as u32 != process);
     let number = if id as u32 == process { 0 } else { threads.started };
