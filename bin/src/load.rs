@@ -8,6 +8,7 @@ use rankfold_fold::TimelineOptions;
 use rankfold_profile::{FORMAT_VERSION, Profile, RankState};
 use rankfold_rank_file::Run;
 use rankfold_rank_file::run::{PROFILE_FILE, RANKS_DIRECTORY};
+use serde::de::IgnoredAny;
 
 use crate::{default_jobs, merge};
 
@@ -50,9 +51,12 @@ fn is_fresh(run: &Path) -> std::io::Result<bool> {
 }
 
 fn read_profile(path: &Path) -> anyhow::Result<Profile> {
+    /// Any other field may be absent, so these are what tells a profile from other JSON.
     #[derive(serde::Deserialize)]
-    struct Versioned {
+    struct Essentials {
         format_version: u32,
+        job: Option<IgnoredAny>,
+        ranks: Option<IgnoredAny>,
     }
 
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -60,7 +64,8 @@ fn read_profile(path: &Path) -> anyhow::Result<Profile> {
     let not_a_profile = || {
         format!("{} is not a Rankfold profile. Give a run's directory or its {PROFILE_FILE}", path.display())
     };
-    let Versioned { format_version } = serde_json::from_slice(json).with_context(not_a_profile)?;
+    let Essentials { format_version, job, ranks } =
+        serde_json::from_slice(json).with_context(not_a_profile)?;
     if format_version > FORMAT_VERSION {
         bail!(
             "{} has format version {format_version}, newer than this Rankfold reads ({FORMAT_VERSION}). \
@@ -68,5 +73,6 @@ fn read_profile(path: &Path) -> anyhow::Result<Profile> {
             path.display()
         );
     }
+    job.and(ranks).with_context(not_a_profile)?;
     serde_json::from_slice(json).with_context(not_a_profile)
 }

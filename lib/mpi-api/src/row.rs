@@ -1,10 +1,61 @@
 //! The vocabulary of the table: what a function does, and what each argument means.
 
-use crate::Function;
-
 /// `MPI_Rget_accumulate` has the most.
 pub const MAX_ARGUMENTS: usize = 13;
 
+/// A position in the table, as rank files store it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Function(pub u16);
+
+/// The sort of work that a function's time counts as in reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Category {
+    /// Initialises MPI or a session, before the measured time.
+    Start,
+    /// Finalises MPI or a session, after the measured time.
+    End,
+    Abort,
+    /// Steers the profiler.
+    Control,
+    /// Also the packing and buffering of messages.
+    PointToPoint,
+    /// Starts, completes or asks about requests, whatever operations they stand for.
+    Request,
+    Collective,
+    /// Access to a window, and its synchronisation.
+    OneSided,
+    File,
+    /// Makes, changes or frees a datatype.
+    Datatype,
+    /// Makes, changes or frees a communicator, group, window or other object.
+    Object,
+}
+
+/// What may have to happen on other ranks before an operation can end. For a function that only makes a
+/// request, it is the call that completes the request which waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitsFor {
+    /// The operation is local. So is a buffered send.
+    Nothing,
+    /// The other end of a message.
+    Peer,
+    /// All of the requests that the call is given.
+    AllRequests,
+    /// Any one of the requests that the call is given.
+    AnyRequest,
+    /// No member can leave before every member has entered.
+    AllMembers,
+    /// The same, unless the operation moves no data.
+    AllMembersWithData,
+    /// Any member may hold up any other, but one may also leave before the last has entered.
+    SomeMembers,
+    /// The members of a group that the program chose, such as that of an access epoch.
+    Group,
+    /// The target of one-sided access, or another origin that holds its lock.
+    Target,
+}
+
+/// How a wrapper reads and records the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Init,
@@ -124,7 +175,9 @@ pub struct Row {
     pub name: &'static str,
     /// There is also a form whose name ends in `_c`, and whose counts are 64 bits wide.
     pub has_large_form: bool,
+    pub category: Category,
     pub kind: Kind,
+    pub waits_for: WaitsFor,
     pub arity: usize,
     /// Counted from one, so that zero is "none".
     places: [u8; ROLES],
@@ -135,7 +188,9 @@ impl Row {
         function: Function,
         name: &'static str,
         has_large_form: bool,
+        category: Category,
         kind: Kind,
+        waits_for: WaitsFor,
         roles: &[Role],
     ) -> Self {
         assert!(roles.len() <= MAX_ARGUMENTS);
@@ -146,7 +201,13 @@ impl Row {
             places[roles[at] as usize] = at as u8 + 1;
             at += 1;
         }
-        Self { function, name, has_large_form, kind, arity: roles.len(), places }
+        Self { function, name, has_large_form, category, kind, waits_for, arity: roles.len(), places }
+    }
+
+    /// Whether the call carries out its operation, rather than making a request for it.
+    #[inline(always)]
+    pub const fn is_blocking(&self) -> bool {
+        !self.has(Role::Started) && !self.has(Role::Prepared)
     }
 
     #[inline(always)]

@@ -56,6 +56,10 @@ model! {
         Regions,
         /// A list was cut to keep this file small. Totals stay exact.
         Cut,
+        /// A kind that a later release added. It is only read, never written.
+        #[serde(other)]
+        #[cfg_attr(test, schemars(skip))]
+        Other,
     }
 
     /// The POP model, over `job.measured_ns` and the recorded ranks. Each is 0 to 1.

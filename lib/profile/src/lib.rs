@@ -2,14 +2,26 @@
 //!
 //! Knows nothing of rank files or MPI libraries. Ranks are those of `MPI_COMM_WORLD`, times are
 //! integer nanoseconds, and the doc comments here become `schemas/profile.schema.json`.
+//!
+//! A profile of any release must open. A field that it lacks takes its default, so a new figure must be
+//! an `Option` unless zero is true of older runs. A field that this release does not know is ignored,
+//! and an unknown kind of wait, note or measure is read as `Other`. Any other change, such as a field's
+//! meaning, needs a new [`FORMAT_VERSION`].
 #![forbid(unsafe_code)]
 
-/// Derives what every type of the profile needs.
+/// Derives what every type of the profile needs, and lets any field of a struct be absent.
 macro_rules! model {
-    ($($item:item)*) => {$(
+    (@struct $($item:tt)*) => {
+        // This release always writes the fields, so the schema still requires them.
+        model! { @enum #[serde(default)] #[cfg_attr(test, schemars(!default))] $($item)* }
+    };
+    (@enum $($item:tt)*) => {
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
-        $item
+        $($item)*
+    };
+    ($($(#[$($attribute:tt)*])* pub $sort:ident $name:ident $body:tt)*) => {$(
+        model! { @$sort $(#[$($attribute)*])* pub $sort $name $body }
     )*};
 }
 

@@ -19,6 +19,10 @@ model! {
         LateBroadcast,
         /// The root entered an all-to-one collective before the last sender.
         EarlyReduce,
+        /// A kind that a later release added. It is only read, never written.
+        #[serde(other)]
+        #[cfg_attr(test, schemars(skip))]
+        Other,
     }
 
     #[derive(Copy)]
@@ -47,6 +51,7 @@ model! {
 }
 
 impl WaitKind {
+    /// The kinds that this release finds.
     pub const ALL: [Self; 6] = [
         Self::LateSender,
         Self::LateReceiver,
@@ -65,6 +70,7 @@ impl WaitKind {
             Self::WaitAtAllToAll => "wait at all-to-all",
             Self::LateBroadcast => "late broadcast",
             Self::EarlyReduce => "early reduce",
+            Self::Other => "other wait",
         }
     }
 }

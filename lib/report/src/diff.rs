@@ -7,11 +7,12 @@ use std::io::{self, Write};
 use rankfold_profile::text::{duration, shell_argument};
 use rankfold_profile::{Location, Profile, RankProfile};
 
-use crate::findings::is_start_or_end;
+use crate::figures::{percent, ratio, total};
 use crate::places::{self, call_at};
-use crate::table::{Builder, Cell, Unit};
+use crate::queries::is_start_or_end;
+use crate::report::Report;
+use crate::table::{Builder, Cell, Table, Unit};
 use crate::terminal::{PLAIN, STRONG, WARNING, paragraph};
-use crate::{Report, Table, percent, ratio, total};
 
 const SCREEN_ROWS: usize = 12;
 

@@ -3,8 +3,10 @@
 use rankfold_profile::RankState;
 use rankfold_profile::text::{count, counted, duration};
 
-use crate::findings::{ACCEPTABLE_EFFICIENCY, SHORTEST_JUDGED_NS};
-use crate::{Report, percent, ratio, stall, total};
+use crate::figures::{percent, ratio, total};
+use crate::finding::{ACCEPTABLE_EFFICIENCY, SHORTEST_JUDGED_NS};
+use crate::report::Report;
+use crate::stall;
 
 /// What is said in place of findings.
 pub enum Verdict {

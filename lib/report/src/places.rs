@@ -51,6 +51,14 @@ pub fn stretch(after: &StretchEnd, before: &StretchEnd) -> String {
     }
 }
 
+/// The file's name and its directory's, since a long cell would lose its end.
+pub fn short_path(path: &str) -> String {
+    match path.rmatch_indices('/').nth(1) {
+        Some((at @ 1.., _)) => format!("…{}", &path[at..]),
+        _ => path.to_owned(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,9 +4,13 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 
-use crate::overview::Verdict;
+use crate::figures::percent;
+use crate::finding::Finding;
+use crate::overview::{Gauge, Verdict};
+use crate::report::Report;
 use crate::terminal::{ALARM, FAINT, GOOD, PLAIN, STRONG, WARNING, paragraph};
-use crate::{Finding, Report, capitalised, percent, stall, tables};
+use crate::wording::capitalised;
+use crate::{stall, tables};
 
 /// Past these, a pointer to the rest stands in for it.
 const MOST_CAVEATS: usize = 6;
@@ -59,16 +63,13 @@ impl Report<'_> {
             paragraph(out, PLAIN, "", &split)?;
         }
         for gauges in [self.gauges(), self.hybrid_gauges()] {
-            let gauges: Vec<String> =
-                gauges.iter().map(|gauge| format!("{} {}", gauge.name, percent(gauge.value))).collect();
-            // Each product begins with the last factor of the one before.
-            for product in gauges.windows(3).step_by(2) {
-                paragraph(
-                    out,
-                    PLAIN,
-                    "",
-                    &format!("{} = {} × {}", capitalised(&product[0]), product[1], product[2]),
-                )?;
+            let shown = |gauge: &Gauge| format!("{} {}", gauge.name, percent(gauge.value));
+            let mut rest = &gauges[..];
+            // Each efficiency is the product of the next two, and the second of those may be split in turn.
+            while let [product, first, second, ..] = rest {
+                let equation = format!("{} = {} × {}", shown(product), shown(first), shown(second));
+                paragraph(out, PLAIN, "", &capitalised(&equation))?;
+                rest = &rest[2..];
             }
         }
         Ok(())

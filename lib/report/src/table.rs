@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rankfold_profile::Location;
 use rankfold_profile::text::{bytes, count, duration, printable};
 
-use crate::percent;
+use crate::figures::percent;
 use crate::places::brief;
 
 #[derive(Default)]

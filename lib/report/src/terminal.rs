@@ -7,6 +7,7 @@ use rankfold_profile::text::{count, printable};
 use textwrap::core::display_width;
 
 use crate::table::{Table, Unit};
+use crate::wording::shortened;
 
 const WIDTH: usize = 100;
 const GAP: &str = "  ";
@@ -98,21 +99,4 @@ fn fitted_widths(columns: &[(bool, Vec<String>)]) -> Vec<usize> {
     let fitting =
         caps.partition_point(|&cap| capped(cap).iter().map(|w| w + GAP.len()).sum::<usize>() <= WIDTH);
     capped(caps[fitting.saturating_sub(1)])
-}
-
-/// Cuts from the middle, since both a name's start and a place's line number matter.
-pub fn shortened(text: &str, width: usize) -> String {
-    if display_width(text) <= width {
-        return text.to_owned();
-    }
-    let take = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
-        let fits = |character: &char| {
-            let left = room.checked_sub(display_width(character.encode_utf8(&mut [0; 4])));
-            left.inspect(|left| room = *left).is_some()
-        };
-        characters.take_while(fits).collect()
-    };
-    let head = take(&mut text.chars(), (width - 1) / 3);
-    let tail = take(&mut text.chars().rev(), width - 1 - (width - 1) / 3);
-    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }

@@ -42,29 +42,28 @@ pub mod role {
     pub const FILE_METADATA: u8 = 38;
 }
 
-/// In the order of `OTF2_CollectiveOp`, by the names of the blocking functions.
-const COLLECTIVES: [&str; 17] = [
-    "barrier",
-    "bcast",
-    "gather",
-    "gatherv",
-    "scatter",
-    "scatterv",
-    "allgather",
-    "allgatherv",
-    "alltoall",
-    "alltoallv",
-    "alltoallw",
-    "allreduce",
-    "reduce",
-    "reduce_scatter",
-    "scan",
-    "exscan",
-    "reduce_scatter_block",
-];
-const BARRIER: u8 = 0;
-const CREATE_HANDLE: u8 = 17;
-const DESTROY_HANDLE: u8 = 18;
+/// `OTF2_CollectiveOp`
+enum Collective {
+    Barrier,
+    Bcast,
+    Gather,
+    Gatherv,
+    Scatter,
+    Scatterv,
+    Allgather,
+    Allgatherv,
+    Alltoall,
+    Alltoallv,
+    Alltoallw,
+    Allreduce,
+    Reduce,
+    ReduceScatter,
+    Scan,
+    Exscan,
+    ReduceScatterBlock,
+    CreateHandle,
+    DestroyHandle,
+}
 
 const ACCUMULATE: u8 = 0;
 const COMPARE_AND_SWAP: u8 = 3;
@@ -111,27 +110,39 @@ fn role_of(row: &Row, object: Object) -> u8 {
 }
 
 fn collective_of(row: &Row) -> Option<u8> {
-    match row.kind {
-        Kind::Collective(Pattern::Barrier) => Some(BARRIER),
-        Kind::Collective(_) => {
-            let name = row.name.trim_start_matches("MPI_").trim_start_matches('I').trim_end_matches("_init");
-            COLLECTIVES
-                .iter()
-                .position(|known| known.eq_ignore_ascii_case(name))
-                .map(|position| position as u8)
-        }
-        _ if row.has(Role::NewComm) => Some(CREATE_HANDLE),
-        _ => row.has(Role::FreedComm).then_some(DESTROY_HANDLE),
-    }
+    let by_counts =
+        |equal, varying| if row.has(Role::Counts) || row.has(Role::RecvCounts) { varying } else { equal };
+    let collective = match row.kind {
+        Kind::Collective(pattern) => match pattern {
+            Pattern::Barrier => Collective::Barrier,
+            Pattern::Broadcast => Collective::Bcast,
+            Pattern::Gather => by_counts(Collective::Gather, Collective::Gatherv),
+            Pattern::Scatter => by_counts(Collective::Scatter, Collective::Scatterv),
+            Pattern::Allgather => by_counts(Collective::Allgather, Collective::Allgatherv),
+            Pattern::Alltoall if row.has(Role::Types) => Collective::Alltoallw,
+            Pattern::Alltoall => by_counts(Collective::Alltoall, Collective::Alltoallv),
+            Pattern::Reduce => Collective::Reduce,
+            Pattern::Allreduce => Collective::Allreduce,
+            Pattern::ReduceScatter => by_counts(Collective::ReduceScatterBlock, Collective::ReduceScatter),
+            Pattern::Scan => Collective::Scan,
+            Pattern::Exscan => Collective::Exscan,
+            Pattern::Neighbours | Pattern::NeighboursEach => return None,
+        },
+        _ if row.has(Role::NewComm) => Collective::CreateHandle,
+        _ if row.has(Role::FreedComm) => Collective::DestroyHandle,
+        _ => return None,
+    };
+    Some(collective as u8)
 }
 
 fn access_of(row: &Row) -> Access {
-    match (row.has(Role::Operation), row.has(Role::Element), row.has(Role::Count)) {
-        (true, _, _) => Access::Atomic(FETCH_AND_ACCUMULATE),
-        (_, true, _) => Access::Atomic(COMPARE_AND_SWAP),
-        _ if row.name.ends_with("ccumulate") => Access::Atomic(ACCUMULATE),
-        (_, _, true) => Access::Put,
-        _ => Access::Get,
+    let fetches = row.has(Role::RecvCount) || row.has(Role::Element);
+    match (row.has(Role::Operation), fetches) {
+        (true, true) => Access::Atomic(FETCH_AND_ACCUMULATE),
+        (true, false) => Access::Atomic(ACCUMULATE),
+        (false, true) if row.has(Role::Element) => Access::Atomic(COMPARE_AND_SWAP),
+        (false, true) => Access::Get,
+        (false, false) => Access::Put,
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use rankfold_profile::{Profile, RankSet};
 
+use crate::queries::main_causes;
+
 /// For each rank, its next step on the shortest chain of waits that ends at a slow rank.
 pub struct Chains {
     toward_slow: Vec<Option<u32>>,
@@ -13,7 +15,7 @@ impl Chains {
     pub fn new(profile: &Profile, slow: &RankSet) -> Self {
         let mut waiters = vec![Vec::new(); profile.ranks.len()];
         for (index, rank) in (0..).zip(&profile.ranks) {
-            for cause in super::main_causes(&rank.waited_for).iter() {
+            for cause in main_causes(&rank.waited_for).iter() {
                 waiters.get_mut(cause as usize).into_iter().for_each(|list| list.push(index));
             }
         }

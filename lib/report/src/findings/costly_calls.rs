@@ -3,13 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rankfold_mpi_api::Category;
 use rankfold_profile::text::{bytes, count, counted, duration};
 use rankfold_profile::{CallSite, Note, NoteKind, Profile, Traffic};
 
 use super::ledger::Ledger;
-use super::{Finding, LEAST_ORDINARY_SHARE, LEAST_SHARE, is_start_or_end, waited_ns};
+use crate::figures::{percent, total};
+use crate::finding::{Finding, FindingKind, LEAST_ORDINARY_SHARE, LEAST_SHARE};
 use crate::places::{at, call_at};
-use crate::{Report, percent, total};
+use crate::queries::{category, is_start_or_end, waited_ns};
+use crate::report::Report;
 
 /// Below this, a transfer costs about what an empty one does.
 const SMALL_BYTES: u64 = 1024;
@@ -31,24 +34,12 @@ enum Work {
 
 impl Work {
     fn of(function: &str) -> Self {
-        let name = function.trim_start_matches("MPI_").to_lowercase();
-        let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-        match () {
-            () if name.starts_with("file_") => Self::Files,
-            () if has(&["create", "alloc", "_free", "comm_", "type_", "cart_", "graph_"])
-                && !has(&["request"]) =>
-            {
-                Self::Objects
-            }
-            () if has(&["win_", "put", "get", "accumulate", "fetch", "compare_and"])
-                && !has(&["request"]) =>
-            {
-                Self::OneSided
-            }
-            () if has(&["barrier", "bcast", "gather", "scatter", "reduce", "alltoall", "scan"]) => {
-                Self::Collectives
-            }
-            () => Self::Messages,
+        match category(function) {
+            Some(Category::Collective) => Self::Collectives,
+            Some(Category::OneSided) => Self::OneSided,
+            Some(Category::File) => Self::Files,
+            Some(Category::Datatype | Category::Object) => Self::Objects,
+            _ => Self::Messages,
         }
     }
 }
@@ -108,13 +99,13 @@ impl Group<'_> {
             Work::Messages => self.messages(report.profile, stake_ns, costliest),
             Work::Collectives => collectives(costliest),
             Work::OneSided => (
-                "one_sided",
+                FindingKind::OneSided,
                 costliest,
                 format!("one-sided calls and their synchronisation, most of all {}", named(costliest)),
                 "Put more transfers into each epoch, and check that their targets call MPI often enough to serve them.",
             ),
             Work::Files => (
-                "file_io",
+                FindingKind::MpiIo,
                 costliest,
                 format!(
                     "MPI-IO, which writes {} and reads {}, most of all {}",
@@ -125,7 +116,7 @@ impl Group<'_> {
                 "Use fewer, larger, collective accesses, and check the file's striping.",
             ),
             Work::Objects => (
-                "set_up",
+                FindingKind::SetUp,
                 costliest,
                 format!("making and freeing MPI objects, most of all {}", named(costliest)),
                 "Make them once and keep them. These calls are collective, so their time includes waiting for the last rank.",
@@ -147,7 +138,11 @@ impl Group<'_> {
             ),
             evidence: evidence.chain(doubt(report.profile)).collect(),
             next_step: next_step.to_owned(),
-            ranks: if kind == "tiny_messages" { busiest_senders(report.profile) } else { Default::default() },
+            ranks: if kind == FindingKind::TinyMessages {
+                busiest_senders(report.profile)
+            } else {
+                Default::default()
+            },
         })
     }
 
@@ -161,7 +156,7 @@ impl Group<'_> {
         let is_quick = is_explained(stake_ns, sent, sent_bytes);
         match (busiest(|site| site.messages_sent), busiest(|site| site.bytes_sent)) {
             (Some(site), _) if is_latency_bound && is_quick => (
-                "tiny_messages",
+                FindingKind::TinyMessages,
                 site,
                 format!(
                     "the cost of {} tiny messages, {} on average, most of them sent {}",
@@ -172,7 +167,7 @@ impl Group<'_> {
                 "Pack the messages for each neighbour into one, with a buffer or a derived datatype.",
             ),
             (_, Some(site)) if is_quick => (
-                "transfer",
+                FindingKind::Transfer,
                 site,
                 format!(
                     "moving {} in {}, most of it sent {}",
@@ -183,7 +178,7 @@ impl Group<'_> {
                 "Send less, overlap the transfers with computing, or place ranks that exchange most on one host.",
             ),
             _ => (
-                "slow_calls",
+                FindingKind::SlowCalls,
                 costliest,
                 format!(
                     "point-to-point calls that take longer than their data explains, most of all {}",
@@ -196,26 +191,26 @@ impl Group<'_> {
 }
 
 /// A finding's kind, its call site, what the time goes on, and the next step.
-type Reading<'a> = (&'static str, &'a CallSite, String, &'static str);
+type Reading<'a> = (FindingKind, &'a CallSite, String, &'static str);
 
 fn collectives(site: &CallSite) -> Reading<'_> {
     let moved = site.bytes_sent.max(site.bytes_received);
     let (calls, name) = (site.calls.max(1), named(site));
     match (moved / calls < SMALL_BYTES, is_explained(cost_ns(site), calls, moved)) {
         (true, true) => (
-            "small_collectives",
+            FindingKind::SmallCollectives,
             site,
             format!("the cost of small collectives, most of all {name}"),
             "Call them less often, combine several values in one call, or overlap a non-blocking one with computing.",
         ),
         (_, false) => (
-            "slow_calls",
+            FindingKind::SlowCalls,
             site,
             format!("collectives that take longer than their data explains, most of all {name}"),
             "Check that each rank has a core to itself, and that MPI uses the fast network.",
         ),
         (false, true) => (
-            "large_collectives",
+            FindingKind::LargeCollectives,
             site,
             format!("collectives moving data, most of all {name} with {} a call", bytes(moved / calls)),
             "Move less, use a smaller communicator, or overlap a non-blocking collective with computing.",

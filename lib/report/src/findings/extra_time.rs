@@ -3,16 +3,25 @@
 use std::cmp::Reverse;
 
 use rankfold_profile::text::duration;
-use rankfold_profile::{RankSet, SampledFunction};
+use rankfold_profile::{Profile, RankSet, SampledFunction};
 
-use crate::tables::measured::hot_line;
-use crate::terminal::shortened;
-use crate::{Report, agreeing, total};
+use crate::figures::{ratio, total};
+use crate::queries::hot_line;
+use crate::report::Report;
+use crate::wording::{agreeing, shortened};
 
 const MOST_NAMED: usize = 3;
 const LONGEST_NAME: usize = 60;
 /// A difference of fewer samples than this may be chance.
 const FEWEST_SAMPLES: u64 = 4;
+
+/// Where the ranks `ahead` each spend `gap_ns` more than the rest, how much more the `slow` ranks do.
+pub fn part_of_gap(profile: &Profile, slow: &RankSet, ahead: &RankSet, gap_ns: u64) -> u64 {
+    let shared = slow.iter().filter(|&rank| ahead.contains(rank)).count();
+    let inside = shared as f64 / slow.len() as f64;
+    let outside = ratio((ahead.len() - shared) as u64, profile.ranks.len().saturating_sub(slow.len()) as u64);
+    (gap_ns as f64 * (inside - outside)) as u64
+}
 
 /// The functions in which each of the `slow` ranks spends most of its `extra_ns`, as a phrase, and whether
 /// samples account for that time at all. `None` if they are too few to tell.
@@ -26,7 +35,7 @@ fn search(report: &Report, slow: &RankSet, extra_ns: u64) -> Option<(String, boo
     }
     let extra = |function: &SampledFunction| {
         let gap_ns = function.slow_mean_ns.saturating_sub(function.others_mean_ns);
-        super::imbalance::part_of_gap(profile, slow, &function.slow_ranks, gap_ns)
+        part_of_gap(profile, slow, &function.slow_ranks, gap_ns)
     };
     let own_work = profile.samples.iter().filter(|function| !function.is_mpi());
     let mut found: Vec<_> = own_work.map(|function| (extra(function), function)).collect();

@@ -1,13 +1,18 @@
 //! Ranks that compute longer than the rest: over the whole run, or in one phase of it.
 
+use rankfold_mpi_api::Category;
 use rankfold_profile::text::duration;
 use rankfold_profile::{Profile, RankProfile, RankSet, Stretch, WaitKind};
 
 use super::chains::Chains;
+use super::extra_time::{self, part_of_gap};
 use super::ledger::{Account, Claim, Ledger};
-use super::{Finding, LEAST_SHARE, extra_time, is_start_or_end};
+use crate::figures::{percent, total};
+use crate::finding::{Finding, FindingKind, LEAST_SHARE};
 use crate::places::between;
-use crate::{Report, agreeing, capitalised, percent, ratio, total};
+use crate::queries::{category, is_start_or_end};
+use crate::report::Report;
+use crate::wording::{agreeing, capitalised};
 
 /// The most that looping and recording add outside MPI for one message.
 const CALLING_NS: u64 = 500;
@@ -59,14 +64,6 @@ impl Load {
     }
 }
 
-/// Where the ranks `ahead` each spend `gap_ns` more than the rest, how much more the `slow` ranks do.
-pub fn part_of_gap(profile: &Profile, slow: &RankSet, ahead: &RankSet, gap_ns: u64) -> u64 {
-    let shared = slow.iter().filter(|&rank| ahead.contains(rank)).count();
-    let inside = shared as f64 / slow.len() as f64;
-    let outside = ratio((ahead.len() - shared) as u64, profile.ranks.len().saturating_sub(slow.len()) as u64);
-    (gap_ns as f64 * (inside - outside)) as u64
-}
-
 /// The ranks that compute longest over the run, and the waiting that leads back to them.
 pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
     let profile = report.profile;
@@ -84,7 +81,7 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
     let (place, location) = if claim.total_ns >= early_ns {
         (ledger.place(&claim)?, Some(ledger.largest(&claim)?.site.location.clone()))
     } else {
-        let end = profile.call_sites.iter().find(|site| site.function == "MPI_Finalize");
+        let end = profile.call_sites.iter().find(|site| category(&site.function) == Some(Category::End));
         ("at the end of the job".to_owned(), end.map(|site| site.location.clone()))
     };
     let slow = &load.slow;
@@ -119,7 +116,7 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
         None => advice(slow, report.recorded_ranks, ledger.largest(&claim)),
     };
     Some(Finding {
-        kind: "imbalance",
+        kind: FindingKind::Imbalance,
         stake_ns: Some(stake_ns),
         headline: headline(report, stake_ns, &place, slow, &reason),
         ranks: load.slow,
@@ -166,7 +163,7 @@ pub fn in_phases(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
         ));
         evidence.extend(ledger.evidence(&claim));
         Some(Finding {
-            kind: "phase_imbalance",
+            kind: FindingKind::PhaseImbalance,
             stake_ns: Some(claim.total_ns),
             ranks: slow.clone(),
             location: Some(ledger.largest(&claim)?.site.location.clone()),

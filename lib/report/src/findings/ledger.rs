@@ -3,8 +3,9 @@
 use rankfold_profile::text::duration;
 use rankfold_profile::{CallSite, Profile, SiteWait, WaitKind};
 
+use crate::figures::{ratio, total};
 use crate::places::{at, call_at};
-use crate::total;
+use crate::wording::agreeing;
 
 /// The waits of one kind at one call site.
 pub struct Account<'a> {
@@ -31,7 +32,7 @@ impl Account<'_> {
             call_at(&self.site.function, &self.site.location),
             waiters.phrase(),
             duration(wait.total_ns),
-            crate::agreeing(waiters, "", " in all"),
+            agreeing(waiters, "", " in all"),
             wait.kind.label()
         )
     }
@@ -53,7 +54,7 @@ impl<'a> Ledger<'a> {
         let account = |site, wait: &'a SiteWait| {
             // The causes that the profile cut are taken to be like those that it kept.
             let listed_ns = total(wait.wait.causes.iter().map(|cause| cause.total_ns));
-            let scale = crate::ratio(wait.wait.total_ns, listed_ns);
+            let scale = ratio(wait.wait.total_ns, listed_ns);
             let owed = wait.wait.causes.iter().map(|cause| (cause.rank, cause.total_ns as f64 * scale));
             Account { site, wait, owed_ns: owed.collect() }
         };
@@ -95,7 +96,7 @@ impl<'a> Ledger<'a> {
         let here = claim.parts.iter().filter(|(index, _)| self.accounts[*index].site.location == *location);
         let at =
             location.line.map_or_else(|| format!("in {}", call_at(function, location)), |_| at(location));
-        Some(match crate::ratio(total(here.map(|(_, ns)| *ns)), claim.total_ns) {
+        Some(match ratio(total(here.map(|(_, ns)| *ns)), claim.total_ns) {
             0.9.. => at,
             _ => format!("{at} and elsewhere"),
         })

@@ -3,10 +3,10 @@
 use rankfold_profile::text::{bytes, counted, duration};
 use rankfold_profile::{OpenMp, ParallelRegion, Profile, RankSet, Region, ThreadTime};
 
-use super::{Finding, LEAST_ORDINARY_SHARE};
-use crate::places::at;
-use crate::tables::marks::short_path;
-use crate::{Report, percent, ratio};
+use crate::figures::{percent, ratio};
+use crate::finding::{Finding, FindingKind, LEAST_ORDINARY_SHARE};
+use crate::places::{at, short_path};
+use crate::report::Report;
 
 /// A file system moves less than this in the time that it takes to answer at all.
 const SMALL_OPERATION_BYTES: u64 = 16 << 10;
@@ -37,11 +37,12 @@ pub fn idle_threads(report: &Report) -> Vec<Finding> {
     let finding = |kind, idle_ns, what: &str, next_step: &str| {
         let share = ratio(idle_ns, time.total_ns());
         (share >= LEAST_ORDINARY_SHARE).then(|| Finding {
-            kind,
             stake_ns: Some((share * report.whole_ns() as f64) as u64),
-            headline: format!("OpenMP threads {what} for {} of their time.", percent(share)),
-            next_step: next_step.to_owned(),
-            ..Finding::default()
+            ..Finding::new(
+                kind,
+                format!("OpenMP threads {what} for {} of their time.", percent(share)),
+                next_step,
+            )
         })
     };
     let in_regions = |kind, part: fn(&ThreadTime) -> u64, what, next_step| {
@@ -56,19 +57,19 @@ pub fn idle_threads(report: &Report) -> Vec<Finding> {
         Some(Finding { location: Some(location.clone()), evidence: vec![evidence], ..found })
     };
     let serial = finding(
-        "openmp_serial",
+        FindingKind::OpenmpSerial,
         time.serial_ns,
         "are idle outside parallel regions",
         "Put more of the work in parallel regions, or run more ranks with fewer threads.",
     );
     let barriers = in_regions(
-        "openmp_barrier",
+        FindingKind::OpenmpBarrier,
         |time| time.barrier_ns,
         "wait at barriers",
         "Even out the threads' work, as with schedule(dynamic), and check that each thread has a core.",
     );
     let locks = in_regions(
-        "openmp_lock",
+        FindingKind::OpenmpLock,
         |time| time.lock_ns,
         "wait for locks",
         "Shorten the critical sections, or replace them with a reduction.",
@@ -105,7 +106,7 @@ pub fn files(report: &Report) -> Vec<Finding> {
         () => "Move less data, move it less often, or use a faster file system.",
     };
     vec![Finding {
-        kind: "file_io",
+        kind: FindingKind::FileIo,
         stake_ns: Some(stake_ns),
         ranks: is_one_rank.then_some(time.max_rank).into_iter().collect(),
         location: None,

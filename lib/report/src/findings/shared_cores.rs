@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use rankfold_profile::text::{counted, duration};
 use rankfold_profile::{RankResources, RankSet};
 
-use super::Finding;
 use super::ledger::Ledger;
-use crate::{Report, agreeing, capitalised, percent, ratio, total};
-
-const KIND: &str = "shared_cores";
+use crate::figures::{percent, ratio, total};
+use crate::finding::{Finding, FindingKind};
+use crate::report::Report;
+use crate::wording::{agreeing, capitalised};
 
 /// Ranks of one host whose busy threads outnumber the CPUs that they may all use.
 struct Crowd<'a> {
@@ -112,7 +112,7 @@ pub fn find(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
         duration(queued_ns),
     );
     vec![Finding {
-        kind: KIND,
+        kind: FindingKind::SharedCores,
         stake_ns: Some(stake_ns),
         headline: format!(
             "{} of the run is waiting for a CPU, because {who}. A core for each would save about {}.",

@@ -4,8 +4,10 @@ use rankfold_profile::RankSet;
 use rankfold_profile::text::duration;
 
 use super::ledger::{Account, Ledger};
-use super::{Finding, LEAST_ORDINARY_SHARE};
-use crate::{Report, percent};
+use crate::figures::percent;
+use crate::finding::{Finding, FindingKind, LEAST_ORDINARY_SHARE};
+use crate::queries::main_causes;
+use crate::report::Report;
 
 pub fn find(report: &Report, ledger: &Ledger) -> Option<Finding> {
     let mut rest = ledger.rest();
@@ -41,7 +43,7 @@ pub fn find(report: &Report, ledger: &Ledger) -> Option<Finding> {
             "Pass data on in smaller pieces as soon as it is ready, or post all receives and sends before \
              waiting. {critical_path}"
         );
-        ("serialisation", headline, next_step)
+        (FindingKind::Serialisation, headline, next_step)
     } else {
         let headline = format!(
             "{share} of the run is ranks waiting {place} for whichever is last, and that changes from step to \
@@ -50,12 +52,12 @@ pub fn find(report: &Report, ledger: &Ledger) -> Option<Finding> {
         let next_step = format!(
             "Check that each rank has a core to itself, then meet less often or balance each step. {critical_path}"
         );
-        ("moving_imbalance", headline, next_step)
+        (FindingKind::MovingImbalance, headline, next_step)
     };
     Some(Finding {
         kind,
         stake_ns: Some(stake_ns),
-        ranks: if takes_turns { super::main_causes(&largest.wait.wait.causes) } else { RankSet::default() },
+        ranks: if takes_turns { main_causes(&largest.wait.wait.causes) } else { RankSet::default() },
         location: Some(largest.site.location.clone()),
         headline,
         evidence,

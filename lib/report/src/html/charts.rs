@@ -5,8 +5,10 @@ use rankfold_profile::text::{bytes, count, duration};
 use rankfold_profile::{RankProfile, RankSet, RankState, SizeClass};
 use serde_json::{Value, json};
 
-use super::section;
-use crate::{Report, capitalised, percent, ratio, total};
+use super::layout::section;
+use crate::figures::{percent, ratio, total};
+use crate::report::Report;
+use crate::wording::capitalised;
 
 const MOST_BARS: usize = 128;
 const MOST_MATRIX_CELLS: usize = 128;

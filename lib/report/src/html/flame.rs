@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use maud::{Markup, html};
 use rankfold_profile::text::{duration, printable};
 
+use crate::figures::{percent, ratio};
+use crate::report::Report;
 use crate::tables::measured::{basis, depths};
-use crate::terminal::shortened;
-use crate::{Report, percent, ratio};
+use crate::wording::shortened;
 
 const MOST_FRAMES: usize = 1200;
 const LONGEST_NAME: usize = 100;
@@ -52,5 +53,5 @@ pub fn graph(&Report { profile, .. }: &Report) -> Option<Markup> {
         "{} All ranks and threads together. Click a function to widen it, and the background to go back.",
         basis(profile)
     );
-    Some(super::section("Flame graph", &caption, body))
+    Some(super::layout::section("Flame graph", &caption, body))
 }

@@ -2,13 +2,16 @@
 
 mod charts;
 mod flame;
+mod layout;
 mod summary;
 mod table;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rankfold_profile::text::printable;
 
-use crate::{Diff, Report, tables};
+use crate::diff::Diff;
+use crate::report::Report;
+use crate::tables;
 
 /// In page order, after the heading. Each gives nothing where it has nothing to show.
 const SECTIONS: &[fn(&Report) -> Option<Markup>] = &[
@@ -56,16 +59,6 @@ impl Report<'_> {
             }
         };
         page.into_string()
-    }
-}
-
-fn section(title: &str, caption: &str, body: Markup) -> Markup {
-    html! {
-        section {
-            h2 { (title) }
-            @if !caption.is_empty() { p.caption { (caption) } }
-            (body)
-        }
     }
 }
 

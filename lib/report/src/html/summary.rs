@@ -3,10 +3,15 @@
 use maud::{Markup, html};
 use rankfold_profile::text::{duration, printable};
 
-use super::{section, table};
-use crate::findings::ACCEPTABLE_EFFICIENCY;
+use super::layout::section;
+use super::table;
+use crate::diff::Diff;
+use crate::figures::percent;
+use crate::finding::{ACCEPTABLE_EFFICIENCY, Finding};
 use crate::overview::Verdict;
-use crate::{Diff, Finding, Report, capitalised, percent, stall, tables};
+use crate::report::Report;
+use crate::wording::capitalised;
+use crate::{stall, tables};
 
 const MOST_CAVEATS: usize = 20;
 const MOST_ROWS: usize = 200;

@@ -3,9 +3,8 @@
 use maud::{Markup, html};
 use rankfold_profile::text::count;
 
-use crate::Table;
-use crate::table::Unit;
-use crate::terminal::shortened;
+use crate::table::{Table, Unit};
+use crate::wording::shortened;
 
 /// Template names and scattered rank sets run to thousands of characters.
 const LONGEST_CELL: usize = 72;
@@ -21,7 +20,7 @@ pub fn section(table: &Table, name: &str, most_rows: usize) -> Markup {
             }
         }
     };
-    super::section(&table.title, &table.caption, body)
+    super::layout::section(&table.title, &table.caption, body)
 }
 
 pub fn grid(table: &Table, name: &str, most_rows: usize) -> Markup {

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rankfold_profile::{Direction, OpenCall, Profile, RankProfile, RankSet};
 
-use super::{LONG_NS, groups, has_left, is_telling, members_in};
-use crate::{Finding, capitalised};
+use super::groups;
+use super::waiting::{LONG_NS, has_left, is_telling, members_in};
+use crate::finding::{Finding, FindingKind};
+use crate::wording::capitalised;
 
 /// Ranks as they are sorted into those that can go on and those that cannot.
 struct Graph<'a> {
@@ -116,7 +118,7 @@ pub fn find(profile: &Profile) -> Option<Finding> {
         () => "Make these ranks reach their messages and collectives in the same order.",
     };
     Some(Finding {
-        kind: "deadlock",
+        kind: FindingKind::Deadlock,
         headline: format!(
             "{}: {}.",
             if doubt.is_some() { "Likely deadlock" } else { "Deadlock" },

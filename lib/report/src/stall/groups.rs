@@ -6,7 +6,9 @@ use rankfold_profile::text::duration;
 use rankfold_profile::{Direction, Location, OpenCall, Profile, RankProfile, RankSet, RankState};
 
 use crate::places::at;
-use crate::{Report, Table, agreeing, capitalised};
+use crate::report::Report;
+use crate::table::Table;
+use crate::wording::{agreeing, capitalised};
 
 /// Up to this many ranks at one call get a line each if their peers or tags differ.
 const MOST_SINGLED_OUT: usize = 4;

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use rankfold_profile::{CallSite, Spread, StretchEnd};
 
-use crate::findings::{is_start_or_end, main_causes, waited_ns};
 use crate::places::brief;
-use crate::table::Builder;
-use crate::{Report, Table};
+use crate::queries::{is_start_or_end, main_causes, waited_ns};
+use crate::report::Report;
+use crate::table::{Builder, Table};
 
 const SPREAD: &str = "Min, mean and max are of each rank's summed time. Share is of all ranks' time from \
     MPI_Init to MPI_Finalize, so those two have none.";

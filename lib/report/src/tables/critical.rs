@@ -7,9 +7,11 @@ use rankfold_profile::text::duration;
 use rankfold_profile::{RankTime, StretchEnd};
 use rankfold_replay::Piece;
 
-use crate::findings::main_causes;
+use crate::figures::{percent, ratio, total};
 use crate::places::{between, brief, call_at, stretch};
-use crate::{Report, Table, percent, ratio, total};
+use crate::queries::main_causes;
+use crate::report::Report;
+use crate::table::Table;
 
 fn sum(times: &[RankTime]) -> u64 {
     total(times.iter().map(|time| time.total_ns))

@@ -2,12 +2,13 @@
 
 use rankfold_profile::RankState;
 
-use crate::findings::main_causes;
-use crate::{Report, Table};
+use crate::queries::main_causes;
+use crate::report::Report;
+use crate::table::Table;
 
 pub fn findings(report: &Report) -> Table {
     Table::of("Findings", report.stalls.iter().chain(&report.findings))
-        .text("kind", |found| found.kind.to_owned())
+        .text("kind", |found| found.kind.to_string())
         .share("share", |found| found.stake_ns.map(|stake| report.share(stake)))
         .time("at stake", |found| found.stake_ns.map(|stake| report.per_rank(stake)))
         .text("ranks", |found| found.ranks.to_string())

@@ -2,8 +2,10 @@
 
 use rankfold_profile::{Region, RegionNode, ThreadTime};
 
-use crate::table::Builder;
-use crate::{Report, Table, ratio};
+use crate::figures::ratio;
+use crate::places::short_path;
+use crate::report::Report;
+use crate::table::{Builder, Table};
 
 const REGIONS: &str = "Times are of a rank, summed over its threads, and include inner regions. Work leaves those \
     out, and MPI too. Share is of all ranks' time from MPI_Init to MPI_Finalize.";
@@ -116,12 +118,4 @@ pub fn files(report: &Report) -> Table {
         .caption(
             "Total is summed over ranks; max is of one rank. Stdio counts where its buffer meets the file.",
         )
-}
-
-/// The file's name and its directory's, since a long cell would lose its end.
-pub fn short_path(path: &str) -> String {
-    match path.rmatch_indices('/').nth(1) {
-        Some((at @ 1.., _)) => format!("…{}", &path[at..]),
-        _ => path.to_owned(),
-    }
 }

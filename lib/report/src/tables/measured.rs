@@ -1,10 +1,13 @@
 //! Tables of samples, counters, resources and the hosts' meters.
 
 use rankfold_profile::text::{bytes, counted, duration};
-use rankfold_profile::{HostMeasure, HostMeter, Part, Profile, SampledFunction};
+use rankfold_profile::{HostMeasure, HostMeter, Part, Profile};
 
-use crate::terminal::shortened;
-use crate::{Report, Table, percent, ratio, total};
+use crate::figures::{percent, ratio, total};
+use crate::queries::hot_line;
+use crate::report::Report;
+use crate::table::Table;
+use crate::wording::shortened;
 
 fn share(profile: &Profile, ns: u64) -> f64 {
     ratio(ns, profile.sampling.as_ref().map_or(0, |sampling| sampling.total_ns))
@@ -29,13 +32,6 @@ pub(crate) fn basis(profile: &Profile) -> String {
         _ => String::new(),
     };
     format!("CPU time, from {samples} {period} apart.{broken}{missed}")
-}
-
-/// The function's hottest line, if that holds a fair part of its time.
-pub(crate) fn hot_line(profile: &Profile, function: &SampledFunction) -> Option<String> {
-    let line =
-        profile.sampling.as_ref()?.lines.iter().find(|line| line.location.caller == function.function)?;
-    (line.time_ns.total >= function.self_ns / 4).then(|| line.location.short())
 }
 
 pub fn samples(&Report { profile, .. }: &Report) -> Table {
@@ -155,6 +151,7 @@ pub fn system(&Report { profile, .. }: &Report) -> Table {
             HostMeasure::Microjoules => {
                 ("energy", "microjoules", format!("{:.1} J, {:.1} W", value as f64 / 1e6, per_second / 1e6))
             }
+            HostMeasure::Other => ("other", "", value.to_string()),
         }
     };
     Table::of("Host meters", &profile.system)

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use rankfold_profile::text::{bytes, counted};
 
-use crate::{Report, Table, ratio};
+use crate::figures::ratio;
+use crate::report::Report;
+use crate::table::Table;
 
 pub fn traffic(report: &Report) -> Table {
     let messages = &report.profile.messages;

@@ -7,7 +7,9 @@ pub(crate) mod marks;
 pub(crate) mod measured;
 pub(crate) mod messages;
 
-use crate::{Report, Table, stall};
+use crate::report::Report;
+use crate::stall;
+use crate::table::Table;
 
 pub struct Entry {
     pub name: &'static str,

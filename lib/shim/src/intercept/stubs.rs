@@ -37,7 +37,7 @@ macro_rules! export {
 }
 
 macro_rules! export_rows {
-    ($($name:ident $($large:ident)?: $kind:ident $(($pattern:ident))? [$($role:ident)*];)*) => {$(
+    ($($name:ident $($large:ident)?: $($column:ident $(($detail:ident))?),* [$($role:ident)*];)*) => {$(
         export!($name, 0, "MPI_", stringify!($name));
         export!($name, PROFILING, "PMPI_", stringify!($name));
         $(
