@@ -68,7 +68,7 @@ pub fn run(format: &Format, options: &ExportOptions, directory: &Path) -> anyhow
     const STEPS: u64 = 1000;
     let bar = progress_bar("exporting")?;
     let task = Task { run: &run, selection, progress: &|done| bar((done * STEPS as f64) as u64, STEPS) };
-    let path = options.path.clone().unwrap_or_else(|| asked.first_run().join(format.default_name));
+    let path = options.path.clone().unwrap_or_else(|| asked.first_run().join(format.product.default_name));
     let exported = format.export(&task, &path)?;
     drop(bar);
 

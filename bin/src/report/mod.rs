@@ -5,11 +5,11 @@ mod export;
 mod options;
 mod serve;
 
-use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use rankfold_files::{Layout, Product, Signature, Target};
 use rankfold_report::{Diff, Report, Table, html, tables};
 
 pub use options::Options;
@@ -73,22 +73,14 @@ fn table(name: &str, report: &Report, diff: Option<&Diff>) -> anyhow::Result<Tab
     }
 }
 
-/// Replaces an earlier report, but no other file.
 fn write_page(path: &Path, page: &str) -> anyhow::Result<()> {
-    let failed = || {
-        format!(
-            "cannot write {}. Give --html a file's name in a directory that you can write",
-            path.display()
-        )
+    const PAGE: Product = Product {
+        name: "Rankfold report",
+        option: "--html",
+        default_name: "report.html",
+        layout: Layout::File { signature: Signature::Head(html::SIGNATURE) },
     };
-    if path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
-        let mut start = Vec::new();
-        File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).with_context(failed)?;
-        if !String::from_utf8_lossy(&start).contains(html::SIGNATURE) {
-            bail!("{} exists and is not a Rankfold report. Give --html another name", path.display());
-        }
-    }
-    fs::write(path, page).with_context(failed)?;
-    say(&format!("wrote {}", path.display()));
+    let written = Target::prepare(path, PAGE)?.write_file(|out| Ok(out.write_all(page.as_bytes())?))?;
+    written.inspect(|path| say(&format!("wrote {}", path.display())));
     Ok(())
 }

@@ -40,7 +40,7 @@ pub struct Options {
     #[arg(hide_possible_values = true)]
     pub csv: Option<String>,
 
-    /// Write the report as one HTML file that works offline
+    /// Write the report as one HTML file that works offline, or - for standard output
     #[arg(long, value_name = "FILE", group = "output")]
     pub html: Option<PathBuf>,
 

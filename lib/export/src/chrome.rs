@@ -4,15 +4,15 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use anyhow::ensure;
+use rankfold_files::{Layout, Product, Signature, Target};
 use rankfold_profile::text::{count, duration};
 use serde_json::json;
 
 use crate::comms::Gist;
 use crate::event::{Act, Event, Lane, What};
-use crate::spill::{Sieve, Spill};
-use crate::target::{Layout, Signature, Target};
+use crate::thread_log::{Sieve, ThreadLog};
 use crate::watch::Job;
-use crate::{Format, Selection, Task, Written};
+use crate::{Exported, Format, Selection, Task};
 
 const OPENING: &str = r#"{"rankfoldVersion":"#;
 /// About 600 MB of JSON, which is past what viewers load.
@@ -21,9 +21,13 @@ const MOST_CALLS: u64 = 2_000_000;
 pub const FORMAT: Format = Format {
     name: "chrome",
     about: "A window of the timeline as Chrome trace JSON",
-    default_name: "chrome.json",
     takes_selection: true,
-    layout: Layout::File { signature: Signature::Head(OPENING) },
+    product: Product {
+        name: "chrome export",
+        option: "-o",
+        default_name: "chrome.json",
+        layout: Layout::File { signature: Signature::Head(OPENING) },
+    },
     write,
 };
 
@@ -99,9 +103,9 @@ struct Writer<'a, W> {
     last_id: u64,
 }
 
-fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
+fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     let mut window = Window { selection: &task.selection, calls: 0, safe_end_ns: 0 };
-    let (spill, job) = Spill::fill(task, target, &mut window)?;
+    let (spill, job) = ThreadLog::fill(task, target, &mut window)?;
     let sites = job.sites.iter().map(|(_, location)| match location.line {
         Some(_) => format!(r#""caller":{},"line":{}"#, json!(location.caller), json!(location.short())),
         None => format!(r#""caller":{}"#, json!(location.caller)),
@@ -111,7 +115,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
     let about =
         json!({"program": job.profile.job.program, "complete": job.profile.job.complete, "notes": notes});
 
-    target.write_file(|out| {
+    let path = target.write_file(|out| {
         write!(out, r#"{OPENING}{},"displayTimeUnit":"ns","#, json!(env!("CARGO_PKG_VERSION")))?;
         write!(out, r#""otherData":{about},"traceEvents":["#)?;
         let mut writer = Writer { out, job: &job, sites: sites.collect(), comms, last_id: 0 };
@@ -123,7 +127,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
         Ok(writeln!(writer.out, "\n]}}")?)
     })?;
     let remarks = (window.calls == 0).then(|| "No call falls in that window.".to_owned());
-    Ok(Written { profile: job.profile, remarks: remarks.into_iter().collect() })
+    Ok(Exported { path, profile: job.profile, remarks: remarks.into_iter().collect() })
 }
 
 impl<W: Write> Writer<'_, W> {

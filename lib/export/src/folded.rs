@@ -2,14 +2,13 @@
 //! They are the sampled stacks where the run has any, and otherwise those of the call tree.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
+use rankfold_files::{Layout, Product, Signature, Target};
 use rankfold_profile::text::printable;
 
 use crate::event::What;
-use crate::target::{Layout, Signature, Target};
 use crate::tree::{Frame, Tree};
-use crate::{Format, Task, Written};
+use crate::{Exported, Format, Task};
 
 /// Follows the program's name in the outermost frame. The format has no other place for a signature.
 const ROOT_SUFFIX: &str = " [MPI job]";
@@ -17,9 +16,13 @@ const ROOT_SUFFIX: &str = " [MPI job]";
 pub const FORMAT: Format = Format {
     name: "folded",
     about: "Stacks for flame graphs: flamegraph.pl, inferno, speedscope",
-    default_name: "stacks.folded",
     takes_selection: true,
-    layout: Layout::File { signature: Signature::Head(ROOT_SUFFIX) },
+    product: Product {
+        name: "folded export",
+        option: "-o",
+        default_name: "stacks.folded",
+        layout: Layout::File { signature: Signature::Head(ROOT_SUFFIX) },
+    },
     write,
 };
 
@@ -27,7 +30,7 @@ fn plain(frame: &str) -> String {
     printable(frame).replace(';', ",")
 }
 
-fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
+fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     let (selection, mut sampled) = (&task.selection, BTreeMap::<u32, u64>::new());
     let (tree, job) = Tree::grow(task, |lane, event| {
         if let What::Sample { stack, weight_ns } = event.what
@@ -56,7 +59,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
         stacks.into_iter().zip(own_ns).for_each(|(stack, ns)| *weights.entry(stack).or_default() += ns);
     }
     weights.retain(|_, ns| *ns > 0);
-    target
+    let path = target
         .write_file(|out| Ok(weights.iter().try_for_each(|(stack, ns)| writeln!(out, "{stack} {ns}"))?))?;
-    Ok(Written { profile: job.profile, remarks })
+    Ok(Exported { path, profile: job.profile, remarks })
 }

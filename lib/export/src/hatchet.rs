@@ -1,21 +1,23 @@
 //! The call tree in Caliper's `json-split` layout, which Hatchet reads: a row for each frame and rank.
 
-use std::io::Write;
-
+use rankfold_files::{Layout, Product, Signature, Target};
 use serde_json::json;
 
-use crate::target::{Layout, Signature, Target};
 use crate::tree::{Tallies, Tally, Tree};
-use crate::{Format, Task, Written};
+use crate::{Exported, Format, Task};
 
 const OPENING: &str = r#"{"rankfold.version":"#;
 
 pub const FORMAT: Format = Format {
     name: "hatchet",
     about: "A call tree in Caliper's JSON, for Hatchet",
-    default_name: "hatchet.json",
     takes_selection: false,
-    layout: Layout::File { signature: Signature::Head(OPENING) },
+    product: Product {
+        name: "hatchet export",
+        option: "-o",
+        default_name: "hatchet.json",
+        layout: Layout::File { signature: Signature::Head(OPENING) },
+    },
     write,
 };
 
@@ -31,7 +33,7 @@ const COLUMNS: [&str; 8] = [
     "Node order",
 ];
 
-fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
+fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     let (tree, job) = Tree::grow(task, |_, _| ())?;
     let nodes = (0..).zip(tree.nodes()).map(|(node, (parent, frame))| match node {
         Tree::ROOT => json!({"column": "path", "label": frame.label(&job)}),
@@ -49,7 +51,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
         ("column_metadata", COLUMNS.iter().map(|&name| json!({"is_value": name != "path"})).collect()),
         ("nodes", nodes.collect()),
     ];
-    target.write_file(|out| {
+    let path = target.write_file(|out| {
         writeln!(out, "{OPENING}{},", json!(env!("CARGO_PKG_VERSION")))?;
         sections.iter().try_for_each(|(name, value)| writeln!(out, "\"{name}\":{value},"))?;
         write!(out, "\"data\":[")?;
@@ -69,7 +71,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
         }
         Ok(writeln!(out, "]}}")?)
     })?;
-    Ok(job.profile.into())
+    Ok(Exported { path, profile: job.profile, remarks: Vec::new() })
 }
 
 fn add(sums: &mut Tallies, more: &Tallies) {

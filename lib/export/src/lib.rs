@@ -13,19 +13,17 @@ mod hatchet;
 #[allow(unsafe_code)]
 mod otf2;
 mod parquet;
-mod spill;
-mod target;
 mod tau;
+mod thread_log;
 mod tree;
 mod watch;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use rankfold_files::{Product, Target};
 use rankfold_profile::{Profile, RankSet};
 use rankfold_rank_file::Run;
-
-use crate::target::{Layout, Target};
 
 /// Names the writer in each export, which is also how an earlier export is told from other files.
 const CREATOR: &str = "Rankfold";
@@ -34,12 +32,10 @@ const CREATOR: &str = "Rankfold";
 pub struct Format {
     pub name: &'static str,
     pub about: &'static str,
-    /// Of the file or directory, where the user gives none.
-    pub default_name: &'static str,
     /// It can be of some ranks or of a stretch of time.
     pub takes_selection: bool,
-    layout: Layout,
-    write: fn(&Task<'_>, &mut Target) -> anyhow::Result<Written>,
+    pub product: Product,
+    write: fn(&Task<'_>, &Target) -> anyhow::Result<Exported>,
 }
 
 pub static FORMATS: [Format; 6] =
@@ -73,18 +69,6 @@ pub struct Task<'a> {
     pub progress: &'a dyn Fn(f64),
 }
 
-struct Written {
-    profile: Profile,
-    /// A sentence for each thing that the format could not hold.
-    remarks: Vec<String>,
-}
-
-impl From<Profile> for Written {
-    fn from(profile: Profile) -> Self {
-        Self { profile, remarks: Vec::new() }
-    }
-}
-
 pub struct Exported {
     /// Of the whole run. Its notes hold for the export too.
     pub profile: Profile,
@@ -98,8 +82,6 @@ impl Format {
     /// Writes `output`, whole or not at all. It replaces an earlier export of this format, and nothing else.
     /// `-` is standard output.
     pub fn export(&self, task: &Task<'_>, output: &Path) -> anyhow::Result<Exported> {
-        let mut target = Target::prepare(output, self)?;
-        let Written { profile, remarks } = (self.write)(task, &mut target)?;
-        Ok(Exported { profile, remarks, path: target.publish()? })
+        (self.write)(task, &Target::prepare(output, self.product)?)
     }
 }

@@ -12,6 +12,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
+use rankfold_files::{Layout, Product, Signature, Target};
 use rankfold_fold::Interner;
 use rankfold_profile::WaitKind;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,17 +20,20 @@ use serde_json::json;
 
 use crate::comms::Gist;
 use crate::event::{Act, Event, Lane, What};
-use crate::spill::{Sieve, Spill};
-use crate::target::{Layout, Signature, Target};
+use crate::thread_log::{Sieve, ThreadLog};
 use crate::watch::Job;
-use crate::{CREATOR, Format, Selection, Task, Written};
+use crate::{CREATOR, Exported, Format, Selection, Task};
 
 pub const FORMAT: Format = Format {
     name: "parquet",
     about: "Every event as a row, for pandas, Polars and DuckDB",
-    default_name: "events.parquet",
     takes_selection: true,
-    layout: Layout::File { signature: Signature::Tail("Rankfold version ") },
+    product: Product {
+        name: "parquet export",
+        option: "-o",
+        default_name: "events.parquet",
+        layout: Layout::File { signature: Signature::Tail("Rankfold version ") },
+    },
     write,
 };
 
@@ -304,12 +308,12 @@ impl<W: Write + Send> Table<W> {
     }
 }
 
-fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
+fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     let mut selected = Selected { selection: &task.selection, stacks: FxHashSet::default() };
-    let (spill, job) = Spill::fill(task, target, &mut selected)?;
+    let (spill, job) = ThreadLog::fill(task, target, &mut selected)?;
     let mut texts = Interner::default();
     let rows = Rows::new(&job, selected.stacks, &mut texts);
-    target.write_file(|out| {
+    let path = target.write_file(|out| {
         let mut table = Table::new(out, &job, &texts.values)?;
         // Encoding takes as long as making the rows, so it has a thread, and two groups go to and fro.
         let ((to_encoder, full), (to_filler, empty)) = (mpsc::channel(), mpsc::channel());
@@ -341,5 +345,5 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
             filled
         })
     })?;
-    Ok(job.profile.into())
+    Ok(Exported { path, profile: job.profile, remarks: Vec::new() })
 }

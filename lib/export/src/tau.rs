@@ -4,25 +4,29 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
+use rankfold_files::{Layout, Product, Signature, Target};
 use rankfold_profile::Profile;
 use rankfold_profile::text::printable;
 use rustc_hash::FxHashMap;
 
 use crate::event::{Lane, What};
-use crate::target::{Layout, Signature, Target};
 use crate::tree::{Frame, Tallies, Tally, Tree};
 use crate::watch::Job;
-use crate::{CREATOR, Format, Task, Written};
+use crate::{CREATOR, Exported, Format, Task};
 
 pub const FORMAT: Format = Format {
     name: "tau",
     about: "A directory of TAU profiles, for ParaProf and pprof",
-    default_name: "tau",
     takes_selection: false,
-    layout: Layout::Directory {
-        holds: |name| name.starts_with("profile."),
-        anchor: None,
-        signature: Signature::Head("<name>Creator</name><value>Rankfold<"),
+    product: Product {
+        name: "tau export",
+        option: "-o",
+        default_name: "tau",
+        layout: Layout::Directory {
+            holds: |name| name.starts_with("profile."),
+            anchor: None,
+            signature: Signature::Head("<name>Creator</name><value>Rankfold<"),
+        },
     },
     write,
 };
@@ -47,7 +51,7 @@ impl Sizes {
     }
 }
 
-fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
+fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     let mut sent: FxHashMap<Lane, BTreeMap<u32, Sizes>> = FxHashMap::default();
     let (tree, job) = Tree::grow(task, |lane, event| {
         if let What::Message { to, bytes, .. } = event.what {
@@ -56,7 +60,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
     })?;
     let names: Vec<_> = tree.nodes().iter().map(|(_, frame)| timer_name(frame, &job)).collect();
     let paths = tree.paths(" => ", |frame| timer_name(frame, &job));
-    target.write_directory(|directory| {
+    let path = target.write_directory(|directory| {
         for (lane, tallies) in tree.lanes() {
             let file = File::create(directory.join(format!("profile.{}.0.{}", lane.rank, lane.thread)))?;
             let mut out = BufWriter::new(file);
@@ -80,7 +84,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
         }
         Ok(())
     })?;
-    Ok(job.profile.into())
+    Ok(Exported { path: Some(path), profile: job.profile, remarks: Vec::new() })
 }
 
 /// Without the characters that have a meaning in these files.

@@ -6,17 +6,15 @@
 mod closing;
 mod json;
 mod perfetto;
-mod staged;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use rankfold_files::Staged;
 use rankfold_fold::Team;
 pub use rankfold_fold::{Alone, Error, Exchange, Share, TimelineOptions};
 use rankfold_profile::{Profile, RankSet};
 use rankfold_rank_file::run::{PROFILE_FILE, TRACE_FILE};
-
-use crate::staged::Staged;
 
 /// What worker 0 has written.
 #[derive(Clone, Debug)]
@@ -44,7 +42,12 @@ pub fn fold_to_files(
 ) -> Result<Option<Folded>, Error> {
     Team::run(exchange, |team| {
         let is_writer = team.worker() == 0;
-        let stage = |name| is_writer.then(|| Staged::create(output, name)).transpose();
+        let stage = |name| {
+            is_writer
+                .then(|| Staged::create(&output.join(name)))
+                .transpose()
+                .map_err(cannot_write(output, name))
+        };
         // A place that cannot be written to is better known before the work than after.
         stage(TRACE_FILE)?;
         let ranks = share.ranks;
@@ -54,16 +57,31 @@ pub fn fold_to_files(
 
         let mut trace = stage(TRACE_FILE)?;
         perfetto::write_trace(team, &mut fold, ranks, |bytes| {
-            trace.iter_mut().try_for_each(|trace| trace.write(|out| out.write_all(bytes)))
+            trace
+                .iter_mut()
+                .try_for_each(|trace| trace.write_all(bytes))
+                .map_err(cannot_write(output, TRACE_FILE))
         })?;
         let (Some(profile), Some(trace), Some(mut json)) = (fold.profile, trace, stage(PROFILE_FILE)?) else {
             return Ok(None);
         };
-        json.write(|out| json::write_profile(&profile, out))?;
+        json::write_profile(&profile, &mut json)
+            .and_then(|()| json.flush())
+            .map_err(cannot_write(output, PROFILE_FILE))?;
         // The profile comes last, since it is what says that a run has been folded.
-        trace.publish()?;
-        json.publish()?;
+        trace.publish().map_err(cannot_write(output, TRACE_FILE))?;
+        json.publish().map_err(cannot_write(output, PROFILE_FILE))?;
         let (directory, summarised_calls) = (output.to_owned(), summarised_calls.unwrap_or(0));
         Ok(Some(Folded { profile, directory, summarised_calls, first_ranks }))
     })
+}
+
+fn cannot_write(directory: &Path, name: &str) -> impl FnOnce(io::Error) -> Error {
+    move |cause| {
+        let path = directory.join(name);
+        Error::failed(format!(
+            "cannot write {}: {cause}. Choose another place with rankfold-merge -o",
+            path.display()
+        ))
+    }
 }

@@ -19,6 +19,22 @@ fn page<const N: usize>(run: &Run, options: [&str; N]) -> String {
 }
 
 #[test]
+fn goes_to_standard_output_or_replaces_an_earlier_page_whole() {
+    let run = chain(2);
+    let page = page(&run, []);
+    assert_eq!(run.report(["--html", "-"]).succeeded().stdout, page);
+
+    let place = Scratch::new();
+    run.report(["--html", place.to_str().unwrap()]).succeeded().assert_says(&["report.html"]);
+    let script = r#"trap "" XFSZ; (ulimit -f 1; "$@"; echo "status $?") 2>&1 | cat"#;
+    let mut limited = Command::new("sh");
+    limited.args(["-c", script, "sh"]).arg(rankfold_tests::binary("rankfold-report")).arg(&run.path);
+    limited.arg("--html").arg(place.join("report.html")).finish().assert_says(&["cannot write", "status 2"]);
+    assert_eq!(rankfold_tests::names_in(&place), ["report.html"]);
+    assert_eq!(fs::read_to_string(place.join("report.html")).unwrap(), page);
+}
+
+#[test]
 fn stays_under_2_mb_for_4096_ranks_and_thousands_of_long_names() {
     let scratch = Scratch::new();
     Job::new(Pattern::AllToAll, 4096, 8).write(&scratch).unwrap();

@@ -8,6 +8,7 @@ mod meaning;
 
 use std::collections::BTreeSet;
 
+use rankfold_files::{Layout, Product, Signature, Target};
 use rankfold_profile::text::{count, counted};
 
 use self::archive::Archive;
@@ -15,9 +16,8 @@ use self::definitions::{Definitions, location};
 use self::events::Translator;
 use self::library::Library;
 use crate::event::{Event, Lane, What};
-use crate::spill::{Sieve, Spill};
-use crate::target::{Layout, Signature, Target};
-use crate::{CREATOR, Format, Task, Written};
+use crate::thread_log::{Sieve, ThreadLog};
+use crate::{CREATOR, Exported, Format, Task};
 
 const NAME: &str = "traces";
 /// A rank that spins for a minute makes a billion polls, and each would take some 30 bytes.
@@ -26,12 +26,16 @@ const MOST_POLLS: u64 = 50_000_000;
 pub const FORMAT: Format = Format {
     name: "otf2",
     about: "A directory with an OTF2 trace, for Vampir, ViTE and Scalasca",
-    default_name: "otf2",
     takes_selection: false,
-    layout: Layout::Directory {
-        holds: is_of_archive,
-        anchor: Some("traces.otf2"),
-        signature: Signature::Head(CREATOR),
+    product: Product {
+        name: "otf2 export",
+        option: "-o",
+        default_name: "otf2",
+        layout: Layout::Directory {
+            holds: is_of_archive,
+            anchor: Some("traces.otf2"),
+            signature: Signature::Head(CREATOR),
+        },
     },
     write,
 };
@@ -68,9 +72,9 @@ impl Sieve for Visits {
     }
 }
 
-fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
+fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     let (library, mut sieve) = (Library::load()?, Visits::default());
-    let (spill, job) = Spill::fill(task, target, &mut sieve)?;
+    let (spill, job) = ThreadLog::fill(task, target, &mut sieve)?;
     let mut translator = Translator::new(Definitions::new(&job), sieve.polls <= MOST_POLLS);
     let mut remarks = Vec::new();
     if sieve.has_asides {
@@ -81,7 +85,7 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
         remarks.push(format!("The job made {polls} fruitless polls, so each run of them is one visit."));
     }
 
-    target.write_directory(|directory| {
+    let path = target.write_directory(|directory| {
         let mut archive = Archive::create(&library, directory, NAME, task.run.ranks)?;
         // Communicators name a rank by its first thread, even if that has no events.
         let firsts = (0..task.run.ranks).map(|rank| Lane { rank, thread: 0 });
@@ -110,5 +114,5 @@ fn write(task: &Task<'_>, target: &mut Target) -> anyhow::Result<Written> {
             |out| translator.definitions.write(out),
         )
     })?;
-    Ok(Written { profile: job.profile, remarks })
+    Ok(Exported { path: Some(path), profile: job.profile, remarks })
 }

@@ -3,17 +3,15 @@
 //! The fold shows all ranks side by side and names call sites last. Timelines need the names first, and
 //! OTF2 takes a file and megabytes of buffer for each thread that is being written.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use anyhow::Context;
+use rankfold_files::{Block, Spill, Target};
 use rustc_hash::FxHashMap;
 
 use crate::Task;
 use crate::event::{Act, Event, Lane, Sink};
-use crate::target::Target;
 use crate::watch::{Job, watch};
 
 /// The lanes' blocks share this much memory,
@@ -25,13 +23,12 @@ const SHARE_OF_READING: f64 = 0.5;
 
 #[derive(Default)]
 struct Blocks {
-    written: Vec<Range<u64>>,
+    written: Vec<Block>,
     last: Vec<u8>,
 }
 
-pub struct Spill {
-    file: File,
-    length: u64,
+pub struct ThreadLog {
+    file: Spill,
     block_bytes: usize,
     /// By rank and thread.
     lanes: Vec<Vec<Blocks>>,
@@ -51,7 +48,7 @@ pub trait Sieve {
 }
 
 struct Filling<'a, S> {
-    spill: Spill,
+    spill: ThreadLog,
     sieve: &'a mut S,
     target: &'a Target,
 }
@@ -74,12 +71,11 @@ impl<S: Sieve> Sink for Filling<'_, S> {
     }
 }
 
-impl Spill {
+impl ThreadLog {
     pub fn fill(task: &Task<'_>, target: &Target, sieve: &mut impl Sieve) -> anyhow::Result<(Self, Job)> {
         let ranks = task.run.ranks as usize;
         let spill = Self {
-            file: target.scratch_file()?,
-            length: 0,
+            file: Spill::new(&target.staging_directory()),
             block_bytes: (ALL_BLOCKS_BYTES / ranks).clamp(BLOCK_BYTES.start, BLOCK_BYTES.end),
             lanes: (0..ranks).map(|_| Vec::new()).collect(),
             sizes: FxHashMap::default(),
@@ -99,11 +95,10 @@ impl Spill {
         *last = postcard::to_extend(&(event, acts), std::mem::take(last)).expect("a vector grows");
         // A little short of the size, so that the vector does not double for its last event.
         if last.len() >= self.block_bytes - self.block_bytes / 16 {
-            if let Err(error) = self.file.write_all(last) {
-                self.failure = Some(error);
+            match self.file.append(last) {
+                Ok(block) => written.push(block),
+                Err(error) => self.failure = Some(error),
             }
-            written.push(self.length..self.length + last.len() as u64);
-            self.length += last.len() as u64;
             last.clear();
         }
     }
@@ -146,8 +141,7 @@ impl Spill {
         };
         let mut block = Vec::new();
         for (done, place) in written.iter().enumerate() {
-            block.resize((place.end - place.start) as usize, 0);
-            self.file.read_exact_at(&mut block, place.start)?;
+            self.file.read(*place, &mut block)?;
             unpack(&block)?;
             let ranks_done = f64::from(lane.rank) + done as f64 / written.len() as f64;
             (task.progress)(

@@ -1,0 +1,14 @@
+//! How the commands write files. Knows nothing of what is in them.
+//!
+//! A [`Staged`] file takes its name only when it is whole. A [`Target`] is an output whose place the user
+//! chose, and which therefore must not replace a file of theirs. A [`Spill`] holds what does not fit in
+//! memory, and has no name.
+#![forbid(unsafe_code)]
+
+mod spill;
+mod staged;
+mod target;
+
+pub use spill::{Block, Spill};
+pub use staged::Staged;
+pub use target::{Layout, Product, Signature, Target};
