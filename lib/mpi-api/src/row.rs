@@ -4,7 +4,7 @@
 pub const MAX_ARGUMENTS: usize = 13;
 
 /// A position in the table, as rank files store it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Function(pub u16);
 
 /// The sort of work that a function's time counts as in reports.

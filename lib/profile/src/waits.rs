@@ -3,8 +3,9 @@
 use crate::RankSet;
 
 model! {
-    #[derive(Copy, Eq, Hash, PartialOrd, Ord)]
+    #[derive(Copy, Eq, Hash, PartialOrd, Ord, strum::IntoStaticStr)]
     #[serde(rename_all = "snake_case")]
+    #[strum(serialize_all = "snake_case")]
     pub enum WaitKind {
         /// A receive began before its send.
         #[default]
