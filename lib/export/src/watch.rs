@@ -126,7 +126,7 @@ impl Rank {
             (Action::Collective | Action::Transfer, _) => (shape.bytes, shape.received),
             _ => (0, 0),
         };
-        let Shape { function, peer: Peer(peer), tag, .. } = shape;
+        let Shape { id: function, peer: Peer(peer), tag, .. } = shape;
         let comm = self.sides.get(&shape.comm).copied();
         Some(Act { action, stage, request, function, comm, peer, tag, sent, received, is_unsized: false })
     }

@@ -37,7 +37,7 @@ pub fn role_in(shape: &Shape, group: &Group, rank: u32) -> Option<(WaitKind, Rol
 /// Whether no member can leave the call `shape` before all have entered it. In most collectives one can,
 /// if it needs no data from some.
 pub fn holds_all(shape: &Shape, group: &Group) -> bool {
-    let is = |position: Position| shape.function == position as u16;
+    let is = |position: Position| shape.id == position as u16;
     let needs_all = [Position::Allreduce, Position::Allgather, Position::Alltoall].into_iter().any(is);
     group.side == 0 && (is(Position::Barrier) || (needs_all && shape.received > 0))
 }

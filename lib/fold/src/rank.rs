@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rankfold_rank_file::{Call, Members, Mode, Op, RankFile, Shape};
+use rankfold_rank_file::{Call, Members, Op, RankFile, SPIN_GAP_NS, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Span;
@@ -18,9 +18,6 @@ use crate::sites::{NO_SITE, RankSites, Tally};
 use crate::stuck::Stuck;
 use crate::timeline::{Content, Slice, Track};
 use crate::waits::{CallId, Prelude};
-
-/// A loop that takes no longer than this between polls does nothing else.
-const SPIN_GAP_NS: u64 = 200;
 
 /// The fruitless polls that a thread made last.
 #[derive(Clone, Copy)]
@@ -144,7 +141,7 @@ impl<'a> Rank<'a> {
     #[inline(always)]
     pub fn play(&mut self, thread: u32, call: &Call<'_>, cx: &mut Context<'_, '_>) {
         let Some(last) = call.shapes.last() else { return };
-        if last.mode() == Mode::Mark {
+        if !last.is_mpi() {
             return self.play_mark(thread, call, cx);
         }
         let (mut playing, busy_from_ns) = self.enter(thread, last, call, cx);
@@ -205,9 +202,8 @@ impl<'a> Rank<'a> {
 
         let mut work_ns = 0;
         if op == Op::Polls {
-            let between_ns = leave_ns - enter_ns - call.inside_ns;
-            if between_ns > call.inside_ns && between_ns / call.calls.max(1) > SPIN_GAP_NS {
-                work_ns = between_ns;
+            work_ns = call.work_ns();
+            if work_ns > 0 {
                 let from = if is_hidden { NO_SITE } else { site };
                 let step =
                     self.sites.step(from, &mut lane.last_step, shape, &self.file.modules, &mut cx.sites);

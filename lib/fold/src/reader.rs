@@ -85,7 +85,7 @@ impl Reader {
                     Event::Call(call) if call.shapes[0].op() == Op::Init => {
                         return Some(self.common(call.leave_ns));
                     }
-                    Event::Call(call) if call.shapes[0].mode() != Mode::Mark => starts.push(call.enter_ns),
+                    Event::Call(call) if call.shapes[0].is_mpi() => starts.push(call.enter_ns),
                     _ => {}
                 }
             }

@@ -69,7 +69,7 @@ pub fn place_of(address: u64, modules: &[Module]) -> Option<(ModuleKey, u64)> {
 impl SiteTable {
     pub fn number(&mut self, shape: &Shape, modules: &[Module]) -> SiteId {
         let code = place_of(shape.site, modules).map(|(key, offset)| (self.modules.number(key), offset));
-        SiteId(self.sites.number(SiteKey { function: Function(shape.function), code }))
+        SiteId(self.sites.number(SiteKey { function: Function(shape.id), code }))
     }
 
     pub fn function(&self, site: SiteId) -> Function {
@@ -143,8 +143,7 @@ impl RankSites {
         table: &mut SiteTable,
     ) -> &mut Step {
         let likely = self.steps.get(*last as usize).map_or(0, |step| step.likely_next);
-        let fits =
-            |step: &Step| (step.address, step.function, step.from) == (shape.site, shape.function, from);
+        let fits = |step: &Step| (step.address, step.function, step.from) == (shape.site, shape.id, from);
         *last = if self.steps.get(likely as usize).is_some_and(fits) {
             likely
         } else {
@@ -161,7 +160,7 @@ impl RankSites {
         modules: &[Module],
         table: &mut SiteTable,
     ) -> u32 {
-        let (function, address) = (shape.function, shape.site);
+        let (function, address) = (shape.id, shape.site);
         let number = *self.step_numbers.entry((from, function, address)).or_insert_with(|| {
             let to = *self.site_numbers.entry((function, address)).or_insert_with(|| {
                 self.sites.push(Site { id: table.number(shape, modules), ..Site::default() });

@@ -112,7 +112,7 @@ impl Rank<'_> {
 
     pub fn stall(&self, stuck: &Stuck, cx: &Context<'_, '_>) -> Option<Stall> {
         if stuck.shapes[0].op() == Op::Finalize {
-            let (function, comm) = (stuck.shapes[0].function, RankComms::WORLD as u32);
+            let (function, comm) = (stuck.shapes[0].id, RankComms::WORLD as u32);
             return Some(Stall { meeting: Meeting::Finalize, function, comm });
         }
         let stalls = stuck.requests.iter().filter_map(|request| {
@@ -163,7 +163,7 @@ impl Rank<'_> {
             _ => vec![peer..=peer],
         };
         let asked = stuck.shapes.last().expect("a call has a shape");
-        let name = rankfold_mpi_api::Function(asked.function).name();
+        let name = rankfold_mpi_api::Function(asked.id).name();
         let takes_any = name.ends_with("any") || name.ends_with("some") || asked.op() == Op::Polls;
         let is_named = |need: &(u32, i32, u32)| need.0 != ANY_SOURCE;
         if !takes_any && needs.iter().any(is_named) {

@@ -1,5 +1,6 @@
 //! The framing of a rank file: one header, then chunks that can each be found and checked alone.
 
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
@@ -36,7 +37,11 @@ impl FileHeader {
     const MAGIC: [u8; 8] = *b"RANKFOLD";
 
     pub fn new(run: RunId, rank: u32, ranks: u32) -> Self {
-        let header = Self { magic: Self::MAGIC, version: FORMAT_VERSION, rank, run, ranks, crc: 0 };
+        Self::of_version(FORMAT_VERSION, run, rank, ranks)
+    }
+
+    pub fn of_version(version: u32, run: RunId, rank: u32, ranks: u32) -> Self {
+        let header = Self { magic: Self::MAGIC, version, rank, run, ranks, crc: 0 };
         Self { crc: header_crc(&header), ..header }
     }
 
@@ -60,6 +65,14 @@ impl FileHeader {
     /// Mixed into each chunk's checksum, so that a chunk of another file never passes as ours.
     pub(crate) fn salt(&self) -> u32 {
         self.crc
+    }
+}
+
+pub(crate) fn read_header(file: &mut impl Read, path: &Path) -> Result<FileHeader, Error> {
+    let mut header = FileHeader::zeroed();
+    match file.read_exact(bytemuck::bytes_of_mut(&mut header)) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(Error::NotARankFile(path.to_owned())),
+        read => read.map_err(Error::io(path)).and_then(|()| header.checked(path)),
     }
 }
 

@@ -6,7 +6,7 @@ use zstd::zstd_safe;
 use crate::encode::{COLUMNS, NO_SHAPE};
 use crate::shape_code::{self, ShapeCode};
 use crate::time_code::{PADDING, TimeReader};
-use crate::{CHUNK_RECORDS, MAX_TIME_NS, Op, RESOLUTION_NS, Shape};
+use crate::{CHUNK_RECORDS, MAX_TIME_NS, Op, RESOLUTION_NS, Shape, version_1};
 
 /// No column of a sound chunk is longer.
 const MAX_COLUMN: usize = CHUNK_RECORDS * shape_code::MOST_BYTES;
@@ -39,6 +39,7 @@ pub(crate) struct Unpacked {
     low_bits: Vec<u8>,
     times: TimeReader,
     now_ns: u64,
+    version: u32,
 }
 
 /// What unpacking needs only while it runs.
@@ -49,6 +50,12 @@ pub(crate) struct Scratch {
     named_at: Vec<usize>,
 }
 
+/// What a shape in a file of `version` means. `None` if no sound file holds it.
+#[inline]
+pub(crate) fn checked_shape(stored: Shape, version: u32) -> Option<Shape> {
+    if version == 1 { version_1::shape(stored) } else { Some(stored) }.filter(Shape::is_valid)
+}
+
 fn take_varint(column: &mut &[u8]) -> Option<u64> {
     let (value, length) = u64::decode_var(column)?;
     *column = &column[length..];
@@ -57,7 +64,13 @@ fn take_varint(column: &mut &[u8]) -> Option<u64> {
 
 impl Unpacked {
     /// Replaces the contents with those of `payload`. After `None`, nothing is left to read.
-    pub fn load(&mut self, mut payload: &[u8], first_ns: u64, scratch: &mut Scratch) -> Option<()> {
+    pub fn load(
+        &mut self,
+        mut payload: &[u8],
+        first_ns: u64,
+        version: u32,
+        scratch: &mut Scratch,
+    ) -> Option<()> {
         self.clear();
         let columns: [_; COLUMNS] = [&mut self.listed, &mut scratch.steps, &mut self.classes];
         for column in columns {
@@ -73,7 +86,7 @@ impl Unpacked {
         self.low_bits.reserve_exact(payload.len() + PADDING);
         self.low_bits.extend_from_slice(payload);
         self.low_bits.extend_from_slice(&[0; PADDING]);
-        (self.times, self.now_ns) = (TimeReader::default(), first_ns);
+        (self.times, self.now_ns, self.version) = (TimeReader::default(), first_ns, version);
         let loaded = self.load_order(scratch);
         if loaded.is_none() {
             self.clear();
@@ -129,7 +142,7 @@ impl Unpacked {
     #[inline(never)]
     fn read_shape(&mut self, index: usize) -> Option<()> {
         let mut rest = &self.listed[self.listed_read..];
-        self.shapes[index] = self.code.as_mut()?.read(&mut rest)?;
+        self.shapes[index] = checked_shape(self.code.as_mut()?.read(&mut rest)?, self.version)?;
         self.listed_read = self.listed.len() - rest.len();
         Some(())
     }

@@ -6,8 +6,9 @@ use integer_encoding::VarInt;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 use crate::chunk::{ChunkHeader, DEFINITION, MAX_PAYLOAD, RECORDS};
+use crate::polls;
 use crate::shape_code::{self, ShapeCode};
-use crate::time_code::TimeWriter;
+use crate::time_code::{TimeCursor, TimeWriter};
 use crate::{
     CHUNK_RECORDS, Definition, FileHeader, MAX_TIME_NS, Op, RESOLUTION_NS, Record, Shape, Tick, TickScale,
 };
@@ -197,25 +198,33 @@ impl Encoder {
 
     /// Fills the columns of times, and returns a header with their span and the count of calls.
     fn list_times(&mut self, records: &[Record], scale: &TickScale) -> ChunkHeader {
-        let ends = records.iter().filter(|record| !record.shape.has_more());
-        let start = ends.clone().next().map(|record| record.enter);
+        let start = records.iter().find(|record| !record.shape.has_more()).map(|record| record.enter);
         let units = Units::from(start.unwrap_or_default(), scale);
         let first = start.map_or(0, |start| units.at(start));
         let (mut now, mut calls) = (first, 0u64);
         let mut times = self.times.restart();
-        for Record { shape, enter, leave } in ends {
-            // Cores' counters may differ a little, and time must not run backwards.
-            let enter = units.at(*enter).max(now);
-            times.push(enter - now);
-            now = units.at(*leave).max(enter);
-            times.push(now - enter);
-            let mut count = 1;
-            if shape.op == Op::Polls as u8 {
-                count = shape.bytes;
-                times.push(count);
-                times.push(units.span(shape.received).min(now - enter));
+        let mut rest = records;
+        while let [record, later @ ..] = rest {
+            if record.shape.has_more() {
+                rest = later;
+            } else if record.shape.op != Op::Polls as u8 {
+                push_span(&mut times, &units, &mut now, record);
+                calls = calls.wrapping_add(record.shape.is_counted().into());
+                rest = later;
+            } else {
+                let runs;
+                (runs, rest) = rest.split_at(polls::interleaved(rest));
+                let mut push_run = |run: Record| {
+                    let length = push_span(&mut times, &units, &mut now, &run);
+                    times.push(run.shape.bytes);
+                    times.push(units.span(run.shape.received).min(length));
+                    calls = calls.wrapping_add(if run.shape.is_counted() { run.shape.bytes } else { 0 });
+                };
+                match runs {
+                    [alone] => push_run(*alone),
+                    _ => polls::in_turn(runs, scale).for_each(push_run),
+                }
             }
-            calls = calls.wrapping_add(if shape.is_counted() { count } else { 0 });
         }
         self.times.lengths = times.lengths();
         ChunkHeader {
@@ -225,6 +234,17 @@ impl Encoder {
             ..Default::default()
         }
     }
+}
+
+/// Stores the gap from `now` to the call and the call's length, which it returns, and moves `now` on.
+#[inline(always)]
+fn push_span(times: &mut TimeCursor<'_>, units: &Units, now: &mut u64, record: &Record) -> u64 {
+    // Cores' counters may differ a little, and time must not run backwards.
+    let enter = units.at(record.enter).max(*now);
+    times.push(enter - *now);
+    *now = units.at(record.leave).max(enter);
+    times.push(*now - enter);
+    *now - enter
 }
 
 /// Turns ticks from `start` on into stored units of time, with one multiplication.

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{CHUNK_RECORDS, FileHeader, MAX_TIME_NS, Record, Shape, Tick, TickScale};
+use crate::decode::checked_shape;
+use crate::{CHUNK_RECORDS, FileHeader, MAX_TIME_NS, Op, Record, Shape, Tick, TickScale};
 
 /// The one word whose store commits a call, so that a kill finds it either open or recorded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -109,10 +110,12 @@ pub struct OpenCall {
 
 impl LiveHeader {
     pub(crate) fn open_call(&self) -> Option<OpenCall> {
-        let mut shapes = vec![self.open];
-        shapes.extend(self.open.has_more().then_some(self.open_second));
-        let awaited = if self.open.op() == crate::Op::Done { self.awaited_count } else { 0 };
-        (self.state.is_open() && shapes.iter().all(Shape::is_valid)).then(|| OpenCall {
+        let mut shapes = vec![checked_shape(self.open, self.file.version)?];
+        if shapes[0].has_more() {
+            shapes.push(checked_shape(self.open_second, self.file.version)?);
+        }
+        let awaited = if self.open.op() == Op::Done { self.awaited_count } else { 0 };
+        self.state.is_open().then(|| OpenCall {
             shapes,
             enter_ns: self.scale.ns(self.open_enter).min(MAX_TIME_NS),
             awaited: self
@@ -152,18 +155,23 @@ pub(crate) fn read(path: &Path) -> io::Result<(Box<LiveHeader>, Vec<Record>)> {
     Ok((header, Vec::new()))
 }
 
-/// Live records have no checksum, so at least they must look like records.
-pub(crate) fn is_plausible(header: &LiveHeader, records: &[Record]) -> bool {
+/// The records in today's format. They have no checksum, so `None` if they do not look like records.
+pub(crate) fn checked(header: &LiveHeader, mut records: Vec<Record>) -> Option<Vec<Record>> {
     /// More than counters differ between cores.
     const SLACK_NS: u64 = 1_000_000_000;
-    let mut now = 0;
-    header.state.records() <= CHUNK_RECORDS
-        && header.alive_ns <= MAX_TIME_NS
-        && records.iter().all(|record| record.shape.is_valid())
-        && records.iter().filter(|record| !record.shape.has_more()).all(|record| {
-            [record.enter, record.leave].into_iter().all(|tick| {
-                let before = std::mem::replace(&mut now, header.scale.ns(tick));
-                tick != Tick(0) && now <= MAX_TIME_NS && now + SLACK_NS >= before
-            })
-        })
+    let mut now_ns = 0;
+    for record in &mut records {
+        record.shape = checked_shape(record.shape, header.file.version)?;
+        if record.shape.has_more() {
+            continue;
+        }
+        let [enter_ns, leave_ns] = [record.enter, record.leave].map(|tick| header.scale.ns(tick));
+        let is_timed = record.enter.min(record.leave) != Tick(0) && enter_ns.max(leave_ns) <= MAX_TIME_NS;
+        if !is_timed || enter_ns + SLACK_NS < now_ns || leave_ns + SLACK_NS < enter_ns {
+            return None;
+        }
+        // The runs of a loop that polls at several sites overlap.
+        now_ns = if record.shape.op() == Op::Polls { enter_ns } else { leave_ns };
+    }
+    (header.state.records() <= CHUNK_RECORDS && header.alive_ns <= MAX_TIME_NS).then_some(records)
 }

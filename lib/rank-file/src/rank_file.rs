@@ -6,14 +6,12 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
-use bytemuck::Zeroable;
-
-use crate::chunk::{CHUNK_MAGIC, ChunkHeader, DEFINITION, MEASUREMENTS, RECORDS};
+use crate::chunk::{CHUNK_MAGIC, ChunkHeader, DEFINITION, MEASUREMENTS, RECORDS, read_header};
 use crate::encode::ChunkPlace;
 use crate::measure::Measurements;
 use crate::{
     ClockSync, CommId, Communicator, Definition, Encoder, End, Error, FileHeader, LiveHeader, MAX_THREADS,
-    MAX_TIME_NS, Module, Process, RankPaths, Record, ThreadStream, live,
+    MAX_TIME_NS, Module, Process, RankPaths, Record, Summary, ThreadStream, live,
 };
 
 /// Other threads' chunks are stepped over, not indexed, unless they take more than this many bytes.
@@ -41,6 +39,8 @@ pub struct RankFile {
     pub alive_ns: u64,
     /// In order of their numbers.
     pub threads: Vec<ThreadStream>,
+    /// `None` unless the rank reached its bound on disk.
+    pub summary: Option<Summary>,
     pub measurements: Measurements,
     /// One sentence for each damaged file. Streams may find more as they are read.
     pub damage: Vec<String>,
@@ -57,7 +57,7 @@ struct Framing {
 impl RankFile {
     /// Reads the definitions and the chunks' headers, but no records.
     pub fn open(paths: &RankPaths) -> Result<Self, Error> {
-        let expected = FileHeader::new(paths.run, paths.rank, paths.ranks);
+        let expected = paths.header();
         let mut rank = Self { rank: paths.rank, ..Self::default() };
         // Live files come first: a chunk that is sealed meanwhile is then found in the rank file.
         let lives: Vec<_> = paths
@@ -66,7 +66,7 @@ impl RankFile {
             .collect();
 
         let path: Arc<Path> = paths.file().into();
-        let mut threads = Threads { path: path.clone(), salt: expected.salt(), streams: BTreeMap::new() };
+        let mut threads = Threads { path: path.clone(), file: expected, streams: BTreeMap::new() };
         let framing = match rank.survey(&path, &expected, &mut threads) {
             Err(error) if error.is_fatal() || lives.is_empty() => return Err(error),
             Err(_) => Framing { has_junk: true, is_torn: false },
@@ -90,6 +90,9 @@ impl RankFile {
             }
         }
         rank.threads = threads.streams.into_values().collect();
+        if expected.version == 1 {
+            rank.measurements.last_calling_thread = rank.threads.last().map_or(0, |stream| stream.thread);
+        }
         for thread in &rank.threads {
             let last_ns = thread.span_ns.as_ref().map_or(0, |span| span.end);
             let open_ns = thread.open_call.as_ref().map_or(0, |call| call.enter_ns);
@@ -101,8 +104,10 @@ impl RankFile {
     fn read_live(&mut self, path: &Path, expected: &FileHeader) -> Option<(Box<LiveHeader>, Vec<Record>)> {
         let problem = match live::read(path) {
             Ok((header, _)) if header.file != *expected => "is damaged or from another run".to_owned(),
-            Ok((header, records)) if live::is_plausible(&header, &records) => return Some((header, records)),
-            Ok(_) => "is damaged".to_owned(),
+            Ok((header, records)) => match live::checked(&header, records) {
+                Some(records) => return Some((header, records)),
+                None => "is damaged".to_owned(),
+            },
             // The thread has just ended, and its records are in the rank file.
             Err(error) if error.kind() == ErrorKind::NotFound => return None,
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => "is cut short".to_owned(),
@@ -211,7 +216,7 @@ impl RankFile {
                 framing.has_junk |= definition.and_then(|found| self.define(found, expected.ranks)).is_none();
             } else if header.kind == MEASUREMENTS {
                 file.seek_relative(header.payload_bytes.into())?;
-                self.measurements.add_chunk(&threads.path, threads.salt, &header, at);
+                self.measurements.add_chunk(&threads.path, threads.file.salt(), &header, at);
             } else {
                 file.seek_relative(header.payload_bytes.into())?;
                 let is_records = header.kind == RECORDS && u32::from(header.thread) < MAX_THREADS;
@@ -247,14 +252,6 @@ impl RankFile {
     }
 }
 
-pub(crate) fn read_header(file: &mut impl Read, path: &Path) -> Result<FileHeader, Error> {
-    let mut header = FileHeader::zeroed();
-    match file.read_exact(bytemuck::bytes_of_mut(&mut header)) {
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(Error::NotARankFile(path.to_owned())),
-        read => read.map_err(Error::io(path)).and_then(|()| header.checked(path)),
-    }
-}
-
 /// Whether the file ends, or another chunk begins, where the chunk whose header was just read should end.
 fn ends_at_boundary(
     file: &mut BufReader<File>,
@@ -282,13 +279,13 @@ fn skip_to(file: &mut BufReader<File>, byte: u8) -> io::Result<u64> {
 
 struct Threads {
     path: Arc<Path>,
-    salt: u32,
+    file: FileHeader,
     streams: BTreeMap<u32, ThreadStream>,
 }
 
 impl Threads {
     fn get(&mut self, thread: u32) -> &mut ThreadStream {
-        self.streams.entry(thread).or_insert_with(|| ThreadStream::new(thread, self.path.clone(), self.salt))
+        self.streams.entry(thread).or_insert_with(|| ThreadStream::new(thread, self.path.clone(), self.file))
     }
 
     /// Notes the chunk at `at`. False if it is out of order.

@@ -1,24 +1,15 @@
 //! The event model. A call is one record for each thing that it did, and at least one.
 
 use bytemuck::{Pod, Zeroable};
+use rankfold_mpi_api::Function;
+use serde::{Deserialize, Serialize};
+use strum::{EnumCount, FromRepr};
 
-use crate::Tick;
+use crate::tick::Tick;
 
 /// A communicator, window or file, numbered by the rank that recorded it. Never reused.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    Pod,
-    Zeroable,
-    serde::Serialize,
-    serde::Deserialize,
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Pod, Zeroable, Serialize, Deserialize,
 )]
 #[repr(transparent)]
 pub struct CommId(pub u32);
@@ -29,7 +20,7 @@ impl CommId {
 }
 
 /// A rank within a communicator (its remote group, if it has one), or a special value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(transparent)]
 pub struct Peer(pub i32);
 
@@ -49,86 +40,84 @@ impl Peer {
 /// `MPI_ANY_TAG`, and the tag of an operation that has none.
 pub const ANY_TAG: i32 = -1;
 
-macro_rules! byte_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[repr(u8)]
-        pub enum $name { $($(#[$variant_doc])* $variant,)* }
-
-        impl $name {
-            /// In the order of their stored numbers. New ones go last.
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-        }
-    };
-}
-pub(crate) use byte_enum;
-
-byte_enum! {
-    /// What a record did. Fields of [`Shape`] that are not named here are unused.
-    Op {
-        /// Nothing but time, on `comm` if set: also any call that failed without effect.
-        Plain,
-        /// `MPI_Init` or `MPI_Init_thread`, or the `MPI_Session_init` that comes before any other.
-        Init,
-        /// The `MPI_Finalize` or `MPI_Session_finalize` that leaves nothing of MPI initialised.
-        Finalize,
-        /// `bytes` to `peer` with `tag`. With [`Peer::NONE`] there is no message, and no bytes.
-        Send,
-        /// When blocking, `received` bytes truly came from `peer` with `tag`. Otherwise these are as
-        /// posted, perhaps wildcards, and the request's [`Op::Done`] has the truth.
-        Receive,
-        /// The receiving half of `MPI_Isendrecv`: as a started receive, but it shares its `handle` with
-        /// the send before it, and one [`Op::Done`] ends both. Libraries leave that status unreliable,
-        /// so take `peer`, `tag` and `received` from here unless they are wildcards.
-        PairedReceive,
-        /// A probe found a message from `peer` with `tag` and left it there.
-        Probe,
-        /// A matched probe took the message from `peer` with `tag`, and named it `handle`.
-        /// It stands for the receive in posting order. `received` is zero: the receive has the bytes.
-        MatchedProbe,
-        /// Receives the message that a matched probe named `bytes`. When blocking, `received` came.
-        MatchedReceive,
-        /// The collectives follow. Each has `bytes` sent and `received`; `peer` is the root, if any.
-        Barrier,
-        AllToAll,
-        OneToAll,
-        AllToOne,
-        /// A collective without a wait state: scans, neighbourhood exchanges, making and freeing objects.
-        OtherCollective,
-        /// One-sided or file access: `bytes` put or written, `received` got or read. `peer` is the target.
-        Transfer,
-        /// Starts the prepared request `handle`. If `bytes` is not zero, that is its handle from now on.
-        Start,
-        /// Request `handle` completed; it may be an inactive one. If it was a receive, `received` bytes came
-        /// from `peer` with `tag`. If not, ignore those three.
-        Done,
-        /// Request `handle` completed as cancelled, or in error, and moved no message.
-        Aborted,
-        /// `MPI_Cancel` was called on `handle`. Its completion says whether that worked.
-        Cancel,
-        /// `MPI_Request_free` of `handle`. An active request goes on, with no completion to come.
-        Free,
-        /// A run of tests or probes that found nothing; probes have `comm`, `peer` and `tag` as asked.
-        /// In a [`Record`], `bytes` counts the calls and `received` the ticks inside them.
-        Polls,
-    }
+/// The source that made a record. It says what the record's `id` means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromRepr)]
+#[repr(u8)]
+pub enum Domain {
+    /// The id is a position in the table of MPI functions. In all other domains it names a [`crate::Mark`].
+    Mpi,
+    Process,
+    Region,
+    OpenMp,
+    File,
+    Device,
 }
 
-byte_enum! {
-    /// When a record's operation happens.
-    Mode {
-        /// Within the call.
-        Blocking,
-        /// From this call until request `handle` is done.
-        Started,
-        /// At each [`Op::Start`] of request `handle`. Its bytes count then, not here.
-        Prepared,
-        /// As prepared, but the n-th such send on an envelope pairs with the n-th such receive for good.
-        Partitioned,
-        /// Not an MPI call but an event of another source, which `function` names.
-        Mark,
-    }
+/// What a record of an MPI call did. Fields of [`Shape`] that are not named here are unused.
+/// Files store these by number, so new ones go last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumCount, FromRepr)]
+#[repr(u8)]
+pub enum Op {
+    /// Nothing but time, on `comm` if set: also any call that failed without effect.
+    Plain,
+    /// `MPI_Init` or `MPI_Init_thread`, or the `MPI_Session_init` that comes before any other.
+    Init,
+    /// The `MPI_Finalize` or `MPI_Session_finalize` that leaves nothing of MPI initialised.
+    Finalize,
+    /// `bytes` to `peer` with `tag`. With [`Peer::NONE`] there is no message, and no bytes.
+    Send,
+    /// When blocking, `received` bytes truly came from `peer` with `tag`. Otherwise these are as
+    /// posted, perhaps wildcards, and the request's [`Op::Done`] has the truth.
+    Receive,
+    /// The receiving half of `MPI_Isendrecv`: as a started receive, but it shares its `handle` with
+    /// the send before it, and one [`Op::Done`] ends both. Libraries leave that status unreliable,
+    /// so take `peer`, `tag` and `received` from here unless they are wildcards.
+    PairedReceive,
+    /// A probe found a message from `peer` with `tag` and left it there.
+    Probe,
+    /// A matched probe took the message from `peer` with `tag`, and named it `handle`.
+    /// It stands for the receive in posting order. `received` is zero: the receive has the bytes.
+    MatchedProbe,
+    /// Receives the message that a matched probe named `bytes`. When blocking, `received` came.
+    MatchedReceive,
+    /// The collectives follow. Each has `bytes` sent and `received`; `peer` is the root, if any.
+    Barrier,
+    AllToAll,
+    OneToAll,
+    AllToOne,
+    /// A collective without a wait state: scans, neighbourhood exchanges, making and freeing objects.
+    OtherCollective,
+    /// One-sided or file access: `bytes` put or written, `received` got or read. `peer` is the target.
+    Transfer,
+    /// Starts the prepared request `handle`. If `bytes` is not zero, that is its handle from now on.
+    Start,
+    /// Request `handle` completed; it may be an inactive one. If it was a receive, `received` bytes came
+    /// from `peer` with `tag`. If not, ignore those three.
+    Done,
+    /// Request `handle` completed as cancelled, or in error, and moved no message.
+    Aborted,
+    /// `MPI_Cancel` was called on `handle`. Its completion says whether that worked.
+    Cancel,
+    /// `MPI_Request_free` of `handle`. An active request goes on, with no completion to come.
+    Free,
+    /// A run of tests or probes that found nothing; probes have `comm`, `peer` and `tag` as asked.
+    /// In a [`Record`], `bytes` counts the calls and `received` the ticks inside them. `handle` is a
+    /// packed [`crate::BetweenPolls`].
+    Polls,
+}
+
+/// When a record's operation happens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromRepr)]
+#[repr(u8)]
+pub enum Mode {
+    /// Within the call.
+    Blocking,
+    /// From this call until request `handle` is done.
+    Started,
+    /// At each [`Op::Start`] of request `handle`. Its bytes count then, not here.
+    Prepared,
+    /// As prepared, but the n-th such send on an envelope pairs with the n-th such receive for good.
+    Partitioned,
 }
 
 impl Op {
@@ -141,13 +130,14 @@ impl Op {
 }
 
 /// Everything about a record but its times. Programs repeat few shapes, so chunks list each once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Shape {
-    /// The return address in the program. Zero if unknown.
+    /// The return address in the program, or zero if it is unknown. No address has the highest bit set,
+    /// so those values are kept for the numbers of call paths.
     pub site: u64,
-    /// Position in the table of MPI functions.
-    pub function: u16,
+    /// What this is a record of, within its [`Domain`].
+    pub id: u16,
     pub(crate) op: u8,
     pub(crate) flags: u8,
     pub comm: CommId,
@@ -160,17 +150,24 @@ pub struct Shape {
 }
 
 impl Shape {
-    const MODE: u8 = 0b111;
-    const MORE: u8 = 1 << 3;
-    const HIDDEN: u8 = 1 << 4;
+    const MODE: u8 = 0b11;
+    const MORE: u8 = 1 << 2;
+    const HIDDEN: u8 = 1 << 3;
+    const DOMAIN_SHIFT: u32 = 4;
 
+    /// A call of the MPI function at this position in the table.
     #[inline]
     pub const fn new(function: u16, site: u64) -> Self {
+        Self::in_domain(Domain::Mpi, function, site)
+    }
+
+    #[inline]
+    pub const fn in_domain(domain: Domain, id: u16, site: u64) -> Self {
         Self {
             site,
-            function,
+            id,
             op: Op::Plain as u8,
-            flags: Mode::Blocking as u8,
+            flags: (domain as u8) << Self::DOMAIN_SHIFT | Mode::Blocking as u8,
             comm: CommId::NONE,
             peer: Peer::NONE,
             tag: ANY_TAG,
@@ -200,14 +197,31 @@ impl Shape {
         Self { flags: self.flags | (hidden as u8 * Self::HIDDEN), ..self }
     }
 
+    /// The reader passes on no record whose domain is unknown.
+    #[inline]
+    pub fn domain(&self) -> Domain {
+        Domain::from_repr(self.flags >> Self::DOMAIN_SHIFT).unwrap_or(Domain::Process)
+    }
+
+    #[inline]
+    pub fn is_mpi(&self) -> bool {
+        self.flags >> Self::DOMAIN_SHIFT == Domain::Mpi as u8
+    }
+
+    /// `None` for a mark.
+    #[inline]
+    pub fn function(&self) -> Option<Function> {
+        self.is_mpi().then_some(Function(self.id))
+    }
+
     #[inline]
     pub fn op(&self) -> Op {
-        Op::ALL.get(usize::from(self.op)).copied().unwrap_or(Op::Plain)
+        Op::from_repr(self.op).unwrap_or(Op::Plain)
     }
 
     #[inline]
     pub fn mode(&self) -> Mode {
-        Mode::ALL.get(usize::from(self.flags & Self::MODE)).copied().unwrap_or(Mode::Mark)
+        Mode::from_repr(self.flags & Self::MODE).unwrap_or(Mode::Blocking)
     }
 
     #[inline]
@@ -220,10 +234,10 @@ impl Shape {
         self.flags & Self::HIDDEN != 0
     }
 
-    /// Whether a last record of this shape counts among the rank's calls.
+    /// Whether a last record of this shape counts among the rank's calls: it is MPI's, and not hidden.
     #[inline]
     pub fn is_counted(&self) -> bool {
-        self.flags & (Self::HIDDEN | Self::MODE) < Mode::Mark as u8
+        self.flags & !(Self::MODE | Self::MORE) == 0
     }
 
     /// Whether the two differ at most in their byte counts and handles.
@@ -234,8 +248,8 @@ impl Shape {
     }
 
     pub(crate) fn is_valid(&self) -> bool {
-        usize::from(self.op) < Op::ALL.len()
-            && usize::from(self.flags & !(Self::MORE | Self::HIDDEN)) < Mode::ALL.len()
+        let has_domain = Domain::from_repr(self.flags >> Self::DOMAIN_SHIFT).is_some();
+        has_domain && Op::from_repr(self.op).is_some()
     }
 
     #[inline]

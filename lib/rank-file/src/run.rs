@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::rank_file::read_header;
+use crate::chunk::read_header;
 use crate::{Error, FileHeader, MAX_THREADS, RunId};
 
 pub const RANKS_DIRECTORY: &str = "ranks";
@@ -40,6 +40,7 @@ fn parse_name(name: &str) -> Option<(u32, Option<u32>)> {
 /// The files of one rank, and what their headers should say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RankPaths {
+    pub version: u32,
     pub run: RunId,
     pub rank: u32,
     pub ranks: u32,
@@ -49,6 +50,10 @@ pub struct RankPaths {
 }
 
 impl RankPaths {
+    pub fn header(&self) -> FileHeader {
+        FileHeader::of_version(self.version, self.run, self.rank, self.ranks)
+    }
+
     pub fn file(&self) -> PathBuf {
         self.directory.join(rank_file_name(self.rank))
     }
@@ -111,7 +116,8 @@ impl Run {
         for Listing { directory, ranks, .. } in listings {
             for (rank, live_threads) in ranks {
                 let directory = directory.clone();
-                let paths = RankPaths { run: header.run, rank, ranks: header.ranks, directory, live_threads };
+                let FileHeader { version, run, ranks, .. } = header;
+                let paths = RankPaths { version, run, rank, ranks, directory, live_threads };
                 let length = |paths: &RankPaths| fs::metadata(paths.file()).map_or(0, |file| file.len());
                 if rank >= header.ranks {
                     damage.push(format!("{}.", Error::Foreign(paths.file())));

@@ -1,26 +1,27 @@
 //! Stores a shape as its differences from the last one with the same op, which are few and repeat.
 
 use integer_encoding::VarInt;
+use strum::EnumCount;
 
-use crate::{CommId, Op, Peer, Shape};
+use crate::record::{CommId, Op, Peer, Shape};
 
 const FIELDS: usize = 8;
 /// The op, the mask of fields that differ, and a varint for each.
 pub(crate) const MOST_BYTES: usize = 2 + FIELDS * 10;
 
 /// The fields of the last shape with each op.
-pub(crate) struct ShapeCode([[u64; FIELDS]; Op::ALL.len()]);
+pub(crate) struct ShapeCode([[u64; FIELDS]; Op::COUNT]);
 
 #[inline(always)]
 fn fields(shape: &Shape) -> [u64; FIELDS] {
-    let kind = u64::from(shape.function) << 8 | u64::from(shape.flags);
+    let kind = u64::from(shape.id) << 8 | u64::from(shape.flags);
     let (peer, tag) = (i64::from(shape.peer.0) as u64, i64::from(shape.tag) as u64);
     [shape.site, kind, shape.comm.0.into(), peer, tag, shape.bytes, shape.received, shape.handle]
 }
 
 impl ShapeCode {
     pub fn new() -> Self {
-        Self([[0; FIELDS]; Op::ALL.len()])
+        Self([[0; FIELDS]; Op::COUNT])
     }
 
     /// Returns how many bytes of `into` it used.
@@ -39,6 +40,7 @@ impl ShapeCode {
         length
     }
 
+    /// The shape as it is stored, which may not be a valid one.
     #[inline]
     pub fn read(&mut self, column: &mut &[u8]) -> Option<Shape> {
         let (&[op, mask], mut rest) = column.split_first_chunk()?;
@@ -49,9 +51,8 @@ impl ShapeCode {
         }
         *column = rest;
         let [site, kind, comm, peer, tag, bytes, received, handle] = *last;
-        let (function, flags) = ((kind >> 8) as u16, kind as u8);
+        let (id, flags) = ((kind >> 8) as u16, kind as u8);
         let (comm, peer, tag) = (CommId(comm as u32), Peer(peer as i32), tag as i32);
-        Some(Shape { site, function, op, flags, comm, peer, tag, bytes, received, handle })
-            .filter(Shape::is_valid)
+        Some(Shape { site, id, op, flags, comm, peer, tag, bytes, received, handle })
     }
 }

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use crate::chunk::{ChunkHeader, RECORDS};
 use crate::decode::{Scratch, Unpacked};
-use crate::{MAX_CALL_RECORDS, OpenCall, Shape};
+use crate::polls::{BetweenPolls, SPIN_GAP_NS};
+use crate::{FORMAT_VERSION, FileHeader, MAX_CALL_RECORDS, OpenCall, Shape};
 
 /// Scratch space that the streams of one worker share.
 #[derive(Default)]
@@ -39,6 +40,25 @@ pub struct Call<'a> {
     pub inside_ns: u64,
 }
 
+impl Call<'_> {
+    /// Only for a run of polls.
+    #[inline]
+    pub fn between_polls(&self) -> BetweenPolls {
+        let stored = BetweenPolls::unpacked(self.shapes[0].handle);
+        let between_ns = (self.leave_ns - self.enter_ns).saturating_sub(self.inside_ns);
+        BetweenPolls { apart_ns: stored.apart_ns.min(between_ns), ..stored }
+    }
+
+    /// The part of a run of polls in which the thread did more than poll and spin. It may have slept.
+    #[inline]
+    pub fn work_ns(&self) -> u64 {
+        let apart_ns = self.between_polls().apart_ns;
+        let short_gaps_ns = (self.leave_ns - self.enter_ns).saturating_sub(self.inside_ns) - apart_ns;
+        let only_spins = short_gaps_ns <= self.inside_ns || short_gaps_ns / self.calls.max(1) <= SPIN_GAP_NS;
+        if only_spins { apart_ns } else { apart_ns + short_gaps_ns }
+    }
+}
+
 /// Where a thread's chunks are, and what their headers say.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extent {
@@ -60,7 +80,7 @@ pub struct ThreadStream {
     pub open_call: Option<OpenCall>,
     pub(crate) extent: Extent,
     path: Arc<Path>,
-    salt: u32,
+    file: FileHeader,
     next_sequence: u32,
     unpacked: Unpacked,
     /// The records of the current call, where it has several.
@@ -79,7 +99,7 @@ impl Clone for ThreadStream {
             open_call: self.open_call.clone(),
             extent: self.extent.clone(),
             next_sequence: self.next_sequence,
-            ..Self::new(self.thread, self.path.clone(), self.salt)
+            ..Self::new(self.thread, self.path.clone(), self.file)
         }
     }
 }
@@ -91,7 +111,7 @@ enum Refill {
 }
 
 impl ThreadStream {
-    pub(crate) fn new(thread: u32, path: Arc<Path>, salt: u32) -> Self {
+    pub(crate) fn new(thread: u32, path: Arc<Path>, file: FileHeader) -> Self {
         Self {
             thread,
             calls: 0,
@@ -99,7 +119,7 @@ impl ThreadStream {
             open_call: None,
             extent: Extent::default(),
             path,
-            salt,
+            file,
             next_sequence: 0,
             unpacked: Unpacked::default(),
             parts: Vec::new(),
@@ -171,11 +191,11 @@ impl ThreadStream {
             self.skipping = true;
             return Refill::AfterGap;
         }
-        while let Some(header) = self.fetch(chunk) {
+        while let Some((header, version)) = self.fetch(chunk) {
             let payload = &chunk[ChunkHeader::BYTES..];
             if header.sequence < self.next_sequence
                 || !header.matches(payload)
-                || self.unpacked.load(payload, header.first_ns, scratch).is_none()
+                || self.unpacked.load(payload, header.first_ns, version, scratch).is_none()
             {
                 continue;
             }
@@ -190,14 +210,15 @@ impl ThreadStream {
         if is_short { Refill::AfterGap } else { Refill::End }
     }
 
-    /// Reads this thread's next chunk. One that cannot be read is skipped, and so shows as a gap.
-    fn fetch(&mut self, chunk: &mut Vec<u8>) -> Option<ChunkHeader> {
+    /// Reads this thread's next chunk, and tells its version. One that cannot be read is skipped, and so
+    /// shows as a gap.
+    fn fetch(&mut self, chunk: &mut Vec<u8>) -> Option<(ChunkHeader, u32)> {
         let file = self.extent.stretches.front().and_then(|_| File::open(&self.path).ok());
         while let Some((file, stretch)) = file.as_ref().zip(self.extent.stretches.front_mut()) {
             let at = stretch.start;
             chunk.resize(ChunkHeader::BYTES, 0);
             let header =
-                file.read_exact_at(chunk, at).ok().and_then(|()| ChunkHeader::parse(chunk, self.salt));
+                file.read_exact_at(chunk, at).ok().and_then(|()| ChunkHeader::parse(chunk, self.file.salt()));
             stretch.start = header.map_or(stretch.end, |header| at + header.chunk_bytes());
             if stretch.is_empty() {
                 self.extent.stretches.pop_front();
@@ -205,11 +226,11 @@ impl ThreadStream {
             if let Some(header) = header.filter(|h| h.kind == RECORDS && u32::from(h.thread) == self.thread) {
                 chunk.resize(header.chunk_bytes() as usize, 0);
                 if file.read_exact_at(chunk, at).is_ok() {
-                    return Some(header);
+                    return Some((header, self.file.version));
                 }
             }
         }
         *chunk = self.extent.live_chunk.take()?;
-        ChunkHeader::parse(chunk, self.salt)
+        Some((ChunkHeader::parse(chunk, self.file.salt())?, FORMAT_VERSION))
     }
 }

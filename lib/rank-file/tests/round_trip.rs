@@ -56,7 +56,7 @@ fn read(stream: &mut ThreadStream) -> (Vec<Written>, usize) {
             continue;
         };
         let plain = |read: &Shape| {
-            let mut shape = Shape::new(read.function, read.site).doing(read.op(), read.mode());
+            let mut shape = Shape::new(read.id, read.site).doing(read.op(), read.mode());
             (shape.peer, shape.tag, shape.bytes, shape.handle) =
                 (read.peer, read.tag, read.bytes, read.handle);
             shape

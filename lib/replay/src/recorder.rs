@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rankfold_fold::{CollectiveId, Observer, Place, Role, SiteId, Span};
 use rankfold_profile::WaitKind;
-use rankfold_rank_file::{Mode, Op};
+use rankfold_rank_file::Op;
 use rustc_hash::FxHashMap;
 
 use crate::event::{Call, Event, Instance, Packed, Thread, Wait};
@@ -78,7 +78,7 @@ impl Observer for Recorder {
         call: &rankfold_rank_file::Call<'_>,
         busy_from_ns: Option<u64>,
     ) {
-        let Some(shape) = call.shapes.last().filter(|shape| shape.mode() != Mode::Mark) else { return };
+        let Some(shape) = call.shapes.last().filter(|shape| shape.is_mpi()) else { return };
         // Polls with work between them count as all the work, then all the polls.
         let enter_ns = busy_from_ns.unwrap_or(call.leave_ns - call.inside_ns);
         let (thread, length_ns) = (thread_of(rank, thread), call.leave_ns - enter_ns);

@@ -106,6 +106,7 @@ impl Marks {
         let (handle, is_hidden, now_ns) = (shape.handle, shape.is_hidden(), call.enter_ns);
         self.count += 1;
         match mark {
+            Mark::ProcessStart | Mark::ProcessEnd => {}
             Mark::Begin => {
                 let name = self.name(label, scene);
                 self.regions.begin(thread, handle, name, is_hidden, now_ns, scene);

@@ -123,7 +123,7 @@ impl Canvas {
         content: impl FnOnce() -> Content,
     ) {
         let Call { enter_ns, leave_ns, calls, inside_ns, .. } = *call;
-        let share = FunctionShare { function: Function(call.shapes[0].function), calls, inside_ns };
+        let share = FunctionShare { function: Function(call.shapes[0].id), calls, inside_ns };
         if leave_ns - enter_ns < self.grain_ns
             && track.absorb((enter_ns, leave_ns), share, self.grain_ns, sites)
         {

@@ -3,7 +3,7 @@
 use rankfold_fold::TimelineOptions;
 use rankfold_fold::timeline::{Band, Bar};
 use rankfold_profile::{NoteKind, Profile, Region, ThreadTime};
-use rankfold_rank_file::{Definition, Label, Mark, Op};
+use rankfold_rank_file::{Definition, Label, Mark, Op, VariantArray};
 
 use crate::script::*;
 
@@ -145,7 +145,7 @@ fn any_order_of_marks_folds() {
     for seed in 0..20 {
         let (mut random, mut script) = (fastrand::Rng::with_seed(seed), script(2));
         for at_us in (0..3000).step_by(3) {
-            let mark = *random.choice(Mark::ALL).unwrap();
+            let mark = *random.choice(Mark::VARIANTS).unwrap();
             let shape = mark.shape(Label(random.u32(..7)), random.u64(..3)).hidden_if(random.u8(..8) == 0);
             let shape = shape.with(|shape| shape.bytes = random.u64(..));
             script.call_on(random.u32(..2), random.u16(..3), at_us, at_us + random.u64(..3), &[shape]);

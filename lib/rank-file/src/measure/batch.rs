@@ -10,7 +10,7 @@ use integer_encoding::VarInt;
 
 use super::{Measurement, Source, ring};
 use crate::chunk::{ChunkHeader, MAX_PAYLOAD, MEASUREMENTS};
-use crate::{FileHeader, RankPaths};
+use crate::{FileHeader, RankPaths, version_1};
 
 /// A shorter payload is stored as it is.
 const SHORTEST_COMPRESSED: usize = 512;
@@ -80,6 +80,8 @@ pub struct Measurements {
     ring_position: u64,
     /// What was still in the ring.
     salvaged: Batch,
+    /// Zero, but in a file of format 1: the highest number of a thread that made calls.
+    pub(crate) last_calling_thread: u32,
 }
 
 impl Measurements {
@@ -112,6 +114,12 @@ impl Measurements {
 
     /// Shows `visit` each measurement, holding one chunk at a time. Returns a sentence if some are lost.
     pub fn read(&self, mut visit: impl FnMut(Measurement<'_>)) -> Option<String> {
+        let mut visit = |mut measurement: Measurement<'_>| {
+            if let Measurement::Sample(sample) = &mut measurement {
+                sample.thread = version_1::sampled_thread(sample.thread, self.last_calling_thread);
+            }
+            visit(measurement);
+        };
         let damage = self.file.as_ref().and_then(|(path, salt)| {
             let file = File::open(path).ok();
             let mut read = |offset| unpack(&load(file.as_ref()?, offset, *salt)?, &mut visit);

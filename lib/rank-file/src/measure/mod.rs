@@ -76,7 +76,7 @@ pub enum Measurement<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample<'a> {
     pub at_ns: u64,
-    /// Zero is the main thread. Others are numbered as they start, whether or not they call MPI.
+    /// The number that the thread's calls and marks have, if it made any.
     pub thread: u32,
     /// How many periods it stands for.
     pub periods: u32,

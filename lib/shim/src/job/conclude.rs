@@ -119,6 +119,7 @@ fn fold(team: &mut Team, rank: &Rank) {
     let Some(run) = &rank.run else { return };
     let (directory, number) = (run.path(), rank.world.rank);
     let files = vec![RankPaths {
+        version: rankfold_rank_file::FORMAT_VERSION,
         run: run.id,
         rank: number,
         ranks: rank.world.ranks,
