@@ -8,12 +8,13 @@ use std::fs;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use rankfold_rank_file::{Decompressor, Event, FileHeader, LiveImage, RankFile, Run, RunId};
+use rankfold_rank_file::{Decompressor, Event, FORMAT_VERSION, FileHeader, LiveImage, RankFile, Run, RunId};
 
 /// Each piece begins with one of these letters, and ends at the next `SEPARATOR`.
 const DEFINITION: u8 = b'D';
 const RECORDS: u8 = b'R';
 const MEASUREMENTS: u8 = b'M';
+const TAIL: u8 = b'T';
 const RING: u8 = b'S';
 const LIVE: u8 = b'L';
 const CUT: u8 = b'C';
@@ -22,27 +23,27 @@ const SEPARATOR: u8 = 0xfe;
 const FIELD: u8 = 0xfd;
 
 /// A chunk with sound checksums. `fields` fill its header from the flag of continuation on.
-fn chunk(header: &FileHeader, kind: u8, fields: &[u8], payload: &[u8]) -> Vec<u8> {
+fn chunk(salt: u32, kind: u8, fields: &[u8], payload: &[u8]) -> Vec<u8> {
     let mut chunk = [b"\xF0RKC", &[kind][..], fields].concat();
     chunk.resize(40, 0);
     chunk[12..16].copy_from_slice(&(payload.len() as u32).to_le_bytes());
     chunk.extend(crc32fast::hash(payload).to_le_bytes());
-    let salt = u32::from_le_bytes(*header.bytes().last_chunk().unwrap());
     chunk.extend((crc32fast::hash(&chunk) ^ salt).to_le_bytes());
     [&chunk, payload].concat()
 }
 
-fn records(header: &FileHeader, piece: &[u8]) -> Vec<u8> {
+fn records(salt: u32, piece: &[u8]) -> Vec<u8> {
     let mut fields = piece.splitn(5, |&byte| byte == FIELD);
     let mut field = || fields.next().unwrap_or_default();
     let front = field();
     let columns = [(); 3].map(|()| zstd::bulk::compress(field(), -5).unwrap());
-    chunk(header, RECORDS_KIND, front, &[&columns.concat(), field()].concat())
+    chunk(salt, RECORDS_KIND, front, &[&columns.concat(), field()].concat())
 }
 
 const DEFINITION_KIND: u8 = 0;
 const RECORDS_KIND: u8 = 1;
 const MEASUREMENTS_KIND: u8 = 2;
+const SNAPSHOT_KIND: u8 = 3;
 
 /// The first field follows the file's header, and the second is the records.
 fn live(header: &FileHeader, piece: &[u8]) -> Vec<u8> {
@@ -51,6 +52,27 @@ fn live(header: &FileHeader, piece: &[u8]) -> Vec<u8> {
     image.resize(std::mem::offset_of!(LiveImage, records), 0);
     image.extend(fields.next().unwrap_or_default());
     image
+}
+
+/// A sound snapshot, in which each `#` is a number that the input chooses.
+fn snapshot(changes: &[u8]) -> String {
+    let shape =
+        r##"{"site":#,"id":#,"op":#,"flags":#,"comm":#,"peer":#,"tag":0,"bytes":#,"received":#,"handle":#}"##;
+    let record = format!(r#"{{"shape":{shape},"enter":#,"leave":#}}"#);
+    let total = format!(r#"{{"shape":{shape},"calls":#,"messages":#,"inside_ns":#}}"#);
+    let calls = format!(r#"{{"kept":[{record},{record},{record}],"totals":[{total}],"busy_ns":#}}"#);
+    let thread = format!(r#"{{"first_sequence":#,"continues":false,"next_sequence":#,"calls":{calls}}}"#);
+    let template = format!(
+        r#"{{"from_ns":#,"threads":{{"0":{thread}}},"definitions":[],"is_damaged":false,"first_comm":#,
+        "measurements":{{"measurements":[[#,#,#]],"ring_position":#}},"persistent":{{"1":[[#,{shape}]]}}}}"#
+    );
+    let mut numbers =
+        changes.iter().map(|&byte| if byte < 192 { byte.into() } else { u64::MAX >> (byte - 192) });
+    let fill = |part: &str| match part.strip_suffix('#') {
+        Some(text) => format!("{text}{}", numbers.next().unwrap_or(0)),
+        None => part.to_owned(),
+    };
+    template.split_inclusive('#').map(fill).collect()
 }
 
 fn read(rank: RankFile) {
@@ -66,6 +88,7 @@ fn read(rank: RankFile) {
                 assert!(!call.shapes.is_empty());
                 assert!(now_ns <= call.enter_ns && call.enter_ns <= call.leave_ns);
                 assert!(call.inside_ns <= call.leave_ns - call.enter_ns);
+                assert!(call.work_ns() <= call.leave_ns - call.enter_ns - call.inside_ns);
                 now_ns = call.leave_ns;
             }
         }
@@ -80,20 +103,28 @@ fuzz_target!(|data: &[u8]| {
     _ = fs::remove_dir_all(&ranks);
     fs::create_dir(&ranks).unwrap();
 
-    let header = FileHeader::new(RunId(1), 0, RANKS);
+    let version = if data.first() == Some(&b'1') { 1 } else { FORMAT_VERSION };
+    let header = FileHeader::of_version(version, RunId(1), 0, RANKS);
+    let mut salt = u32::from_le_bytes(*header.bytes().last_chunk().unwrap());
     let mut file = header.bytes().to_vec();
     for piece in data.split(|&byte| byte == SEPARATOR) {
         match piece {
-            [DEFINITION, text @ ..] => file.extend(chunk(&header, DEFINITION_KIND, &[], text)),
-            [RECORDS, rest @ ..] => file.extend(records(&header, rest)),
-            [MEASUREMENTS, rest @ ..] => file.extend(chunk(&header, MEASUREMENTS_KIND, &[], rest)),
-            [RING, rest @ ..] => {
+            [DEFINITION, text @ ..] => file.extend(chunk(salt, DEFINITION_KIND, &[], text)),
+            [RECORDS, rest @ ..] => file.extend(records(salt, rest)),
+            [MEASUREMENTS, rest @ ..] => file.extend(chunk(salt, MEASUREMENTS_KIND, &[], rest)),
+            [TAIL, changes @ ..] => {
+                file.extend(chunk(salt, DEFINITION_KIND, &[], br#"{"bounded":{"from_ns":1}}"#));
                 file.extend(chunk(
-                    &header,
-                    DEFINITION_KIND,
+                    salt,
+                    SNAPSHOT_KIND,
                     &[],
-                    br#"{"source":{"sampling":{"period_ns":1}}}"#,
+                    &zstd::bulk::compress(snapshot(changes).as_bytes(), -5).unwrap(),
                 ));
+                // The pieces that follow are the chunks of generation 0.
+                salt ^= 1;
+            }
+            [RING, rest @ ..] => {
+                file.extend(chunk(salt, DEFINITION_KIND, &[], br#"{"source":{"sampling":{"period_ns":1}}}"#));
                 let mut ring = [header.bytes(), rest].concat();
                 ring.resize(8 * rankfold_rank_file::measure::Ring::WORDS, 0);
                 fs::write(ranks.join("0.samples"), ring).unwrap();

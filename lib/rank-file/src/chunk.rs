@@ -83,16 +83,27 @@ pub(crate) const MAX_PAYLOAD: usize = 64 << 20;
 pub(crate) const DEFINITION: u8 = 0;
 pub(crate) const RECORDS: u8 = 1;
 pub(crate) const MEASUREMENTS: u8 = 2;
+pub(crate) const SNAPSHOT: u8 = 3;
+
+/// The chunk's first record belongs to a call that began in the chunk before.
+pub(crate) const CONTINUES: u8 = 1;
+/// Some record of the chunk prepares a persistent request, or gives one a new handle.
+pub(crate) const PREPARES: u8 = 2;
+
+/// The contents of a payload that is one zstd frame.
+pub(crate) fn decompress(frame: &[u8]) -> Option<Vec<u8>> {
+    let length = zstd::zstd_safe::get_frame_content_size(frame).ok()??;
+    zstd::bulk::decompress(frame, (length as usize).min(MAX_PAYLOAD)).ok()
+}
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct ChunkHeader {
     pub magic: [u8; 4],
     pub kind: u8,
-    /// The first record belongs to a call that began in the chunk before.
-    pub continues: u8,
+    pub flags: u8,
     pub thread: u16,
-    /// Counts the thread's chunks from zero.
+    /// Counts the thread's chunks from zero. For a snapshot, its generation.
     pub sequence: u32,
     pub payload_bytes: u32,
     /// Counted calls that end here. For measurements, how far they have emptied the ring of samples.

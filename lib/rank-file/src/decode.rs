@@ -3,10 +3,11 @@
 use integer_encoding::VarInt;
 use zstd::zstd_safe;
 
+use crate::chunk::ChunkHeader;
 use crate::encode::{COLUMNS, NO_SHAPE};
 use crate::shape_code::{self, ShapeCode};
 use crate::time_code::{PADDING, TimeReader};
-use crate::{CHUNK_RECORDS, MAX_TIME_NS, Op, RESOLUTION_NS, Shape, version_1};
+use crate::{CHUNK_RECORDS, FORMAT_VERSION, MAX_TIME_NS, Op, RESOLUTION_NS, Record, Shape, Tick, version_1};
 
 /// No column of a sound chunk is longer.
 const MAX_COLUMN: usize = CHUNK_RECORDS * shape_code::MOST_BYTES;
@@ -172,4 +173,20 @@ impl Unpacked {
         self.now_ns = Some(leave_ns).filter(|&ns| ns <= MAX_TIME_NS)?;
         Some(times)
     }
+}
+
+/// All records of a chunk in today's format, with times in nanoseconds. `None` if it is damaged.
+pub(crate) fn records(header: &ChunkHeader, payload: &[u8], scratch: &mut Scratch) -> Option<Vec<Record>> {
+    let mut unpacked = Unpacked::default();
+    unpacked.load(payload, header.first_ns, FORMAT_VERSION, scratch)?;
+    let mut records = Vec::with_capacity(unpacked.order.len());
+    while let Some(index) = unpacked.next_record() {
+        let mut shape = *unpacked.shape(index);
+        let times = if shape.has_more() { Times::default() } else { unpacked.next_times(index)? };
+        if shape.op() == Op::Polls {
+            (shape.bytes, shape.received) = (times.calls, times.inside_ns);
+        }
+        records.push(Record { shape, enter: Tick(times.enter_ns), leave: Tick(times.leave_ns) });
+    }
+    (!unpacked.is_stuck()).then_some(records)
 }

@@ -36,6 +36,10 @@ pub enum Definition {
     Stopped {
         reason: String,
     },
+    /// The file has neared its bound on disk. What follows is its tail, whose calls are summed by site.
+    Bounded {
+        from_ns: u64,
+    },
     /// Nothing follows.
     End(End),
 }

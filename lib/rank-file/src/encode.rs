@@ -5,7 +5,7 @@ use std::io;
 use integer_encoding::VarInt;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
-use crate::chunk::{ChunkHeader, DEFINITION, MAX_PAYLOAD, RECORDS};
+use crate::chunk::{CONTINUES, ChunkHeader, DEFINITION, MAX_PAYLOAD, PREPARES, RECORDS};
 use crate::polls;
 use crate::shape_code::{self, ShapeCode};
 use crate::time_code::{TimeCursor, TimeWriter};
@@ -134,10 +134,10 @@ impl Encoder {
         scale: &TickScale,
     ) -> io::Result<&[u8]> {
         assert!(records.len() <= CHUNK_RECORDS);
-        self.list_shapes(records);
+        let prepares = self.list_shapes(records);
         let header = ChunkHeader {
             kind: RECORDS,
-            continues: place.continues.into(),
+            flags: (u8::from(place.continues) * CONTINUES) | (u8::from(prepares) * PREPARES),
             thread: place.thread,
             sequence: place.sequence,
             ..self.list_times(records, scale)
@@ -163,13 +163,14 @@ impl Encoder {
 
     /// Fills the columns of shapes and steps. A step names one record's shape, and counts how many after
     /// it go on as they did when that shape was last named. So a loop costs a comparison a record.
-    fn list_shapes(&mut self, records: &[Record]) {
+    /// Returns whether some record prepares a request.
+    fn list_shapes(&mut self, records: &[Record]) -> bool {
         self.slots.fill(NO_SHAPE);
         self.named_at.clear();
         self.named_at.push(0);
         self.shape_bytes = 0;
         self.steps.clear();
-        let (mut at, mut code) = (0, ShapeCode::new());
+        let (mut at, mut code, mut prepares) = (0, ShapeCode::new(), false);
         while let Some(record) = records.get(at) {
             let shape = listed(record);
             let mut slot = slot_of(&shape);
@@ -184,6 +185,7 @@ impl Encoder {
                 self.named_at.push(at as u16);
                 let room = self.shapes[self.shape_bytes..].first_chunk_mut().expect("room for every record");
                 self.shape_bytes += code.write(&shape, room);
+                prepares |= shape.prepares();
             } else {
                 let before =
                     usize::from(std::mem::replace(&mut self.named_at[usize::from(number)], at as u16));
@@ -194,6 +196,7 @@ impl Encoder {
             }
             at += 1;
         }
+        prepares
     }
 
     /// Fills the columns of times, and returns a header with their span and the count of calls.

@@ -1,10 +1,11 @@
 //! What a rank records, and the files that hold it. `schemas/rank-file.md` specifies the bytes.
 //!
-//! Knows nothing of MPI libraries. To write, fill [`Record`]s and hand them to an [`Encoder`], or
-//! use a [`RankWriter`]. To read, [`Run::discover`] the files, [`RankFile::open`] each, and draw
+//! Knows nothing of MPI libraries. To write, fill [`Record`]s and hand them to an [`Encoder`] and its
+//! chunks to an [`Appender`], or use a [`RankWriter`]. To read, [`Run::discover`] the files, [`RankFile::open`] each, and draw
 //! [`Event`]s from its [`ThreadStream`]s.
 #![forbid(unsafe_code)]
 
+mod bound;
 mod chunk;
 mod decode;
 mod definition;
@@ -26,6 +27,7 @@ mod time_code;
 mod version_1;
 mod writer;
 
+pub use bound::{Appender, Destination, SMALLEST_BOUND, Unsealed};
 pub use chunk::{FileHeader, RunId};
 pub use definition::*;
 pub use encode::{ChunkPlace, Encoder};

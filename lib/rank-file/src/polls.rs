@@ -2,7 +2,7 @@
 //! polls at several sites are put one after another.
 
 use crate::limits::RESOLUTION_NS;
-use crate::record::{Op, Record};
+use crate::record::{Op, Record, Shape};
 use crate::tick::{Tick, TickScale};
 
 /// A longer gap between two polls holds something besides the loop itself: work, sleep or a yield.
@@ -25,6 +25,12 @@ impl BetweenPolls {
     pub fn packed(self) -> u64 {
         let units = |ns: u64| (ns.saturating_add(RESOLUTION_NS / 2) / RESOLUTION_NS).min(u32::MAX.into());
         units(self.off_cpu_ns) << u32::BITS | units(self.apart_ns)
+    }
+
+    /// The sum of this and a packed one, packed.
+    pub fn added_to(self, handle: u64) -> u64 {
+        let Self { apart_ns, off_cpu_ns } = Self::unpacked(handle);
+        Self { apart_ns: apart_ns + self.apart_ns, off_cpu_ns: off_cpu_ns + self.off_cpu_ns }.packed()
     }
 
     #[inline]
@@ -67,4 +73,33 @@ pub(crate) fn in_turn<'a>(runs: &'a [Record], scale: &TickScale) -> impl Iterato
         now = (u128::from(now) + own_ticks(run) + share).min(end.into()) as u64;
         Record { shape: run.shape, enter, leave: Tick(now) }
     })
+}
+
+/// The part of the time `between_ns` a run's polls in which the thread did more than spin.
+#[inline]
+pub(crate) fn work_ns(between_ns: u64, apart_ns: u64, inside_ns: u64, polls: u64) -> u64 {
+    let short_gaps_ns = between_ns.saturating_sub(apart_ns);
+    let only_spins = short_gaps_ns <= inside_ns || short_gaps_ns / polls.max(1) <= SPIN_GAP_NS;
+    if only_spins { between_ns - short_gaps_ns } else { between_ns }
+}
+
+/// One run for each site, in place of these, which follow one another and whose times are nanoseconds.
+pub(crate) fn merged(runs: &[Record]) -> Vec<Record> {
+    let mut sites: Vec<Record> = Vec::new();
+    let mut now = runs.first().map_or(Tick(0), |run| run.enter);
+    for run in runs {
+        let place = sites.iter().position(|site| site.shape.is_like(&run.shape)).unwrap_or_else(|| {
+            sites.push(Record { shape: Shape { bytes: 0, received: 0, handle: 0, ..run.shape }, ..*run });
+            sites.len() - 1
+        });
+        let site = &mut sites[place];
+        let mut between = BetweenPolls::unpacked(run.shape.handle);
+        between.apart_ns += run.enter.0.saturating_sub(std::mem::replace(&mut now, run.leave).0);
+        site.shape.widen(&run.shape);
+        site.shape.handle = between.added_to(site.shape.handle);
+        site.shape.bytes = site.shape.bytes.saturating_add(run.shape.bytes);
+        site.shape.received = site.shape.received.saturating_add(run.shape.received);
+        site.leave = run.leave;
+    }
+    in_turn(&sites, &TickScale::NANOSECONDS).collect()
 }

@@ -6,12 +6,15 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::bound::{self, Snapshot};
 use crate::chunk::{CHUNK_MAGIC, ChunkHeader, DEFINITION, MEASUREMENTS, RECORDS, read_header};
+use crate::decode::Scratch;
 use crate::encode::ChunkPlace;
 use crate::measure::Measurements;
 use crate::{
-    ClockSync, CommId, Communicator, Definition, Encoder, End, Error, FileHeader, LiveHeader, MAX_THREADS,
-    MAX_TIME_NS, Module, Process, RankPaths, Record, Summary, ThreadStream, live,
+    CHUNK_RECORDS, ClockSync, CommId, Communicator, Definition, Encoder, End, Error, FileHeader, LiveHeader,
+    MAX_THREADS, MAX_TIME_NS, Module, Process, RankPaths, Record, Summary, ThreadStream, ThreadSummary,
+    TickScale, live,
 };
 
 /// Other threads' chunks are stepped over, not indexed, unless they take more than this many bytes.
@@ -52,6 +55,8 @@ struct Framing {
     has_junk: bool,
     /// The last chunk is cut short, as by a kill in the middle of its write.
     is_torn: bool,
+    /// Where the tail begins, in a file that reached its bound on disk.
+    tail: Option<u64>,
 }
 
 impl RankFile {
@@ -67,11 +72,17 @@ impl RankFile {
 
         let path: Arc<Path> = paths.file().into();
         let mut threads = Threads { path: path.clone(), file: expected, streams: BTreeMap::new() };
-        let framing = match rank.survey(&path, &expected, &mut threads) {
+        let mut framing = match rank.survey(&path, &expected, &mut threads) {
             Err(error) if error.is_fatal() || lives.is_empty() => return Err(error),
-            Err(_) => Framing { has_junk: true, is_torn: false },
+            Err(_) => Framing { has_junk: true, ..Framing::default() },
             Ok(framing) => framing,
         };
+
+        let mut tail = framing.tail.and_then(|offset| bound::read_tail(&path, offset, &expected));
+        framing.has_junk |= framing.tail.is_some() && tail.is_none();
+        if let Some(tail) = &mut tail {
+            framing.has_junk |= !rank.begin_tail(tail, &mut threads);
+        }
 
         let is_cut_short = rank.end.is_none() && lives.is_empty() && rank.stopped.is_none();
         if framing.has_junk || is_cut_short || (framing.is_torn && rank.end.is_some()) {
@@ -88,6 +99,9 @@ impl RankFile {
                 let extent = &mut threads.get(thread).extent;
                 extent.chunks = extent.chunks.max(chunks);
             }
+        }
+        if let Some(tail) = tail {
+            rank.finish_tail(tail, &mut threads).map_err(Error::io(&*path))?;
         }
         rank.threads = threads.streams.into_values().collect();
         if expected.version == 1 {
@@ -145,7 +159,59 @@ impl RankFile {
         };
         let chunk = Encoder::new()?.records(&header.file, place, records, &header.scale)?.to_vec();
         ChunkHeader::parse(&chunk, header.file.salt()).inspect(|header| stream.count(header));
-        stream.extent.live_chunk = Some(chunk);
+        stream.extent.in_memory.push_back(chunk);
+        Ok(())
+    }
+
+    /// Takes the tail's definitions and measurements, and counts its chunks. False if it is damaged.
+    fn begin_tail(&mut self, tail: &mut Snapshot, threads: &mut Threads) -> bool {
+        self.measurements.add_tail(std::mem::take(&mut tail.measurements), tail.from_ns);
+        for (&number, thread) in &tail.threads {
+            let extent = &mut threads.get(number.into()).extent;
+            extent.chunks = extent.chunks.max(thread.next_sequence);
+        }
+        let unsound =
+            tail.definitions.drain(..).map(|definition| self.define(definition, threads.file.ranks));
+        unsound.filter(Option::is_none).count() == 0 && !std::mem::take(&mut tail.is_damaged)
+    }
+
+    /// Sums the tail with the live files' records, and ends each stream with the calls that are kept.
+    fn finish_tail(&mut self, mut tail: Snapshot, threads: &mut Threads) -> io::Result<()> {
+        let mut scratch = Scratch::default();
+        for stream in threads.streams.values_mut() {
+            if let Some(chunk) = stream.extent.in_memory.pop_front()
+                && let Some(header) = ChunkHeader::parse(&chunk, threads.file.salt())
+            {
+                stream.calls = stream.calls.saturating_sub(header.calls);
+                tail.take_in(&header, &chunk[ChunkHeader::BYTES..], &mut scratch);
+            }
+        }
+        tail.sum(Vec::new());
+
+        let (file, mut encoder) = (threads.file, Encoder::new()?);
+        let mut summary = Summary { from_ns: tail.from_ns, threads: Vec::new() };
+        for (number, thread) in tail.threads {
+            let stream = threads.get(number.into());
+            tail.is_damaged |= thread.next_sequence < stream.extent.chunks;
+            stream.extent.chunks = thread.first_sequence;
+            let mut continues = thread.continues;
+            for records in thread.calls.kept.chunks(CHUNK_RECORDS) {
+                let place = ChunkPlace { thread: number, sequence: stream.extent.chunks, continues };
+                let chunk = encoder.records(&file, place, records, &TickScale::NANOSECONDS)?;
+                ChunkHeader::parse(chunk, file.salt()).inspect(|header| stream.count(header));
+                stream.extent.in_memory.push_back(chunk.to_vec());
+                continues = records.last().is_some_and(|record| record.shape.has_more());
+            }
+            let (totals, busy_ns) = (thread.calls.totals, thread.calls.busy_ns);
+            let counted = totals.iter().filter(|total| total.shape.is_counted());
+            stream.calls = counted.fold(stream.calls, |calls, total| calls.saturating_add(total.calls));
+            summary.threads.push(ThreadSummary { thread: number.into(), busy_ns, totals });
+        }
+        if tail.is_damaged {
+            self.damage
+                .push(format!("{} is damaged: some of its last calls are lost.", threads.path.display()));
+        }
+        self.summary = Some(summary);
         Ok(())
     }
 
@@ -213,6 +279,9 @@ impl RankFile {
                 let mut payload = vec![0; header.payload_bytes as usize];
                 file.read_exact(&mut payload)?;
                 let definition = serde_json::from_slice(&payload).ok().filter(|_| header.matches(&payload));
+                if let Some(Definition::Bounded { .. }) = definition {
+                    return Ok(Framing { tail: Some(end), ..framing });
+                }
                 framing.has_junk |= definition.and_then(|found| self.define(found, expected.ranks)).is_none();
             } else if header.kind == MEASUREMENTS {
                 file.seek_relative(header.payload_bytes.into())?;
@@ -246,6 +315,7 @@ impl RankFile {
             Definition::Source(source) => self.measurements.sources.push(source),
             Definition::Cost { ns_per_call } => self.cost_ns_per_call = ns_per_call,
             Definition::Stopped { reason } => self.stopped = Some(reason),
+            Definition::Bounded { .. } => return None,
             Definition::End(end) => self.end = Some(end),
         }
         Some(())

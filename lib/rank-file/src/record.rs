@@ -190,6 +190,11 @@ impl Shape {
         Self { flags: self.flags | Self::MORE, ..self }
     }
 
+    #[must_use]
+    pub(crate) const fn without_more(self) -> Self {
+        Self { flags: self.flags & !Self::MORE, ..self }
+    }
+
     /// Marks a call made while recording was paused: it keeps messages paired, and counts nowhere.
     #[inline]
     #[must_use]
@@ -240,11 +245,27 @@ impl Shape {
         self.flags & !(Self::MODE | Self::MORE) == 0
     }
 
-    /// Whether the two differ at most in their byte counts and handles.
+    /// Whether the two are the same operation of one function, from one site and on one communicator.
     #[inline]
     pub fn is_like(&self, other: &Self) -> bool {
-        let ([a, b, c, ..], [x, y, z, ..]) = (self.words(), other.words());
-        (a ^ x) | (b ^ y) | (c ^ z) == 0
+        let ([a, b, ..], [x, y, ..]) = (self.words(), other.words());
+        (a ^ x) | (b ^ y) == 0
+    }
+
+    /// Makes a run of probes stand for `other` too, with wildcards where the two asked differently.
+    #[inline]
+    pub fn widen(&mut self, other: &Self) {
+        if (self.peer, self.tag) != (other.peer, other.tag) {
+            self.peer = if self.peer == other.peer { self.peer } else { Peer::ANY };
+            self.tag = if self.tag == other.tag { self.tag } else { ANY_TAG };
+        }
+    }
+
+    /// Whether it prepares a persistent request, or gives one a new handle.
+    #[inline]
+    pub(crate) fn prepares(&self) -> bool {
+        matches!(self.mode(), Mode::Prepared | Mode::Partitioned)
+            || (self.op() == Op::Start && self.bytes != 0)
     }
 
     pub(crate) fn is_valid(&self) -> bool {
@@ -259,7 +280,7 @@ impl Shape {
 }
 
 /// One cache line of the live buffer. Only the last record of a call needs times.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Record {
     pub shape: Shape,

@@ -7,9 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::chunk::{ChunkHeader, RECORDS};
+use crate::chunk::{CONTINUES, ChunkHeader, RECORDS};
 use crate::decode::{Scratch, Unpacked};
-use crate::polls::{BetweenPolls, SPIN_GAP_NS};
+use crate::polls::{self, BetweenPolls};
 use crate::{FORMAT_VERSION, FileHeader, MAX_CALL_RECORDS, OpenCall, Shape};
 
 /// Scratch space that the streams of one worker share.
@@ -52,10 +52,8 @@ impl Call<'_> {
     /// The part of a run of polls in which the thread did more than poll and spin. It may have slept.
     #[inline]
     pub fn work_ns(&self) -> u64 {
-        let apart_ns = self.between_polls().apart_ns;
-        let short_gaps_ns = (self.leave_ns - self.enter_ns).saturating_sub(self.inside_ns) - apart_ns;
-        let only_spins = short_gaps_ns <= self.inside_ns || short_gaps_ns / self.calls.max(1) <= SPIN_GAP_NS;
-        if only_spins { apart_ns } else { apart_ns + short_gaps_ns }
+        let between_ns = (self.leave_ns - self.enter_ns).saturating_sub(self.inside_ns);
+        polls::work_ns(between_ns, self.between_polls().apart_ns, self.inside_ns, self.calls)
     }
 }
 
@@ -64,8 +62,8 @@ impl Call<'_> {
 pub(crate) struct Extent {
     /// Stretches of the file that hold whole chunks, of this thread and perhaps of others.
     pub stretches: VecDeque<Range<u64>>,
-    /// The live file's records, as a chunk.
-    pub live_chunk: Option<Vec<u8>>,
+    /// The chunks that follow those: the live file's records, or the calls that a tail keeps.
+    pub in_memory: VecDeque<Vec<u8>>,
     /// How many chunks the thread is known to have made.
     pub chunks: u32,
 }
@@ -201,7 +199,7 @@ impl ThreadStream {
             }
             let follows = header.sequence == self.next_sequence && self.parts.len() < MAX_CALL_RECORDS;
             self.next_sequence = header.sequence.saturating_add(1);
-            self.skipping = header.continues != 0 && (self.skipping || !follows);
+            self.skipping = header.flags & CONTINUES != 0 && (self.skipping || !follows);
             return if follows { Refill::Loaded } else { Refill::AfterGap };
         }
         self.unpacked = Unpacked::default();
@@ -230,7 +228,7 @@ impl ThreadStream {
                 }
             }
         }
-        *chunk = self.extent.live_chunk.take()?;
+        *chunk = self.extent.in_memory.pop_front()?;
         Some((ChunkHeader::parse(chunk, self.file.salt())?, FORMAT_VERSION))
     }
 }

@@ -21,8 +21,7 @@ pub struct ThreadSummary {
 }
 
 /// The sum of a thread's calls of one function, from one site, on one communicator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Total {
     /// Has the function, site and communicator. `bytes` and `received` are the sums of all transfers
     /// that began at this site, whichever call completed them. It is hidden if the calls were.
@@ -31,4 +30,18 @@ pub struct Total {
     /// How many messages were sent.
     pub messages: u64,
     pub inside_ns: u64,
+}
+
+impl Total {
+    /// The figures come from files, so they saturate.
+    pub(crate) fn add(&mut self, other: &Self) {
+        let pairs = [
+            (&mut self.shape.bytes, other.shape.bytes),
+            (&mut self.shape.received, other.shape.received),
+            (&mut self.calls, other.calls),
+            (&mut self.messages, other.messages),
+            (&mut self.inside_ns, other.inside_ns),
+        ];
+        pairs.into_iter().for_each(|(sum, part)| *sum = sum.saturating_add(part));
+    }
 }

@@ -2,24 +2,51 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytemuck::Zeroable;
 
+use crate::bound::{Appender, Destination, Unsealed};
 use crate::encode::ChunkPlace;
 use crate::run::{RANKS_DIRECTORY, live_file_name, rank_file_name};
 use crate::{
-    CHUNK_RECORDS, Definition, Encoder, End, FileHeader, LiveImage, LiveState, OpenCall, Record, Shape, Tick,
-    TickScale,
+    CHUNK_RECORDS, Definition, Encoder, End, FileHeader, LiveImage, LiveState, OpenCall, RESOLUTION_NS,
+    Record, Shape, Tick, TickScale,
 };
 
 pub struct RankWriter {
     directory: PathBuf,
-    file: File,
     header: FileHeader,
     encoder: Encoder,
+    appender: Appender,
+    rank: Rank,
+}
+
+struct Rank {
+    file: File,
     threads: Vec<Buffer>,
     last_ns: u64,
+}
+
+impl Destination for Rank {
+    fn write_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset)
+    }
+
+    fn now_ns(&self) -> u64 {
+        self.last_ns + RESOLUTION_NS
+    }
+
+    fn unsealed(&self) -> Vec<Unsealed> {
+        let copy = |Buffer { place, records }: &Buffer| Unsealed {
+            thread: place.thread,
+            sequence: place.sequence,
+            records: records.clone(),
+            scale: TickScale::NANOSECONDS,
+        };
+        self.threads.iter().map(copy).collect()
+    }
 }
 
 #[derive(Default)]
@@ -31,24 +58,31 @@ struct Buffer {
 impl RankWriter {
     /// Starts the file of `header`'s rank in the run directory `run`, which is made if need be.
     pub fn create(run: &Path, header: FileHeader) -> io::Result<Self> {
+        Self::with_bound(run, header, u64::MAX)
+    }
+
+    /// As [`Self::create`], for a file of at most `bound` bytes.
+    pub fn with_bound(run: &Path, header: FileHeader, bound: u64) -> io::Result<Self> {
         let directory = run.join(RANKS_DIRECTORY);
         fs::create_dir_all(&directory)?;
         let mut file = File::create_new(directory.join(rank_file_name(header.rank)))?;
         file.write_all(header.bytes())?;
-        Ok(Self { directory, file, header, encoder: Encoder::new()?, threads: Vec::new(), last_ns: 0 })
+        let appender = Appender::new(header, header.bytes().len() as u64, bound);
+        let rank = Rank { file, threads: Vec::new(), last_ns: 0 };
+        Ok(Self { directory, header, encoder: Encoder::new()?, appender, rank })
     }
 
     pub fn define(&mut self, definition: &Definition) -> io::Result<()> {
-        self.file.write_all(&Encoder::definition(&self.header, definition)?)
+        self.appender.append(&Encoder::definition(&self.header, definition)?, &mut self.rank)
     }
 
     pub fn measure(&mut self, batch: &crate::measure::Batch) -> io::Result<()> {
-        self.file.write_all(&batch.chunk(&self.header)?)
+        self.appender.append(&batch.chunk(&self.header)?, &mut self.rank)
     }
 
     /// Adds a call. For a run of polls, `bytes` is their count and `received` the nanoseconds inside.
     pub fn call(&mut self, thread: u16, shapes: &[Shape], enter_ns: u64, leave_ns: u64) -> io::Result<()> {
-        self.last_ns = self.last_ns.max(leave_ns);
+        self.rank.last_ns = self.rank.last_ns.max(leave_ns);
         for (at, &shape) in shapes.iter().enumerate() {
             let shape = if at + 1 < shapes.len() { shape.with_more() } else { shape };
             let records = &mut self.buffer(thread).records;
@@ -62,17 +96,17 @@ impl RankWriter {
 
     /// Ends the file as a rank that finalised does.
     pub fn finish(mut self) -> io::Result<()> {
-        for thread in 0..self.threads.len() {
+        for thread in 0..self.rank.threads.len() {
             self.seal(thread)?;
         }
-        let chunks = self.threads.iter().map(|buffer| buffer.place.sequence).collect();
-        self.define(&Definition::End(End { at_ns: self.last_ns, finalized: true, chunks }))
+        let chunks = self.rank.threads.iter().map(|buffer| buffer.place.sequence).collect();
+        self.define(&Definition::End(End { at_ns: self.rank.last_ns, finalized: true, chunks }))
     }
 
     /// Leaves the files as a kill at `at_ns` does, with these threads inside these calls.
     pub fn kill(mut self, at_ns: u64, open_calls: &[(u16, OpenCall)]) -> io::Result<()> {
         self.buffer(open_calls.iter().map(|(thread, _)| *thread).max().unwrap_or(0));
-        for Buffer { place, records } in &self.threads {
+        for Buffer { place, records } in &self.rank.threads {
             let mut image = bytemuck::zeroed_box::<LiveImage>();
             image.records[..records.len()].copy_from_slice(records);
             let live = &mut image.header;
@@ -96,23 +130,20 @@ impl RankWriter {
     }
 
     fn buffer(&mut self, thread: u16) -> &mut Buffer {
-        while self.threads.len() <= usize::from(thread) {
-            let place = ChunkPlace { thread: self.threads.len() as u16, ..ChunkPlace::default() };
-            self.threads.push(Buffer { place, records: Vec::new() });
+        while self.rank.threads.len() <= usize::from(thread) {
+            let place = ChunkPlace { thread: self.rank.threads.len() as u16, ..ChunkPlace::default() };
+            self.rank.threads.push(Buffer { place, records: Vec::new() });
         }
-        &mut self.threads[usize::from(thread)]
+        &mut self.rank.threads[usize::from(thread)]
     }
 
     fn seal(&mut self, thread: usize) -> io::Result<()> {
-        let Buffer { place, records } = &mut self.threads[thread];
-        let Some(last) = records.last() else { return Ok(()) };
-        self.file.write_all(self.encoder.records(
-            &self.header,
-            *place,
-            records,
-            &TickScale::NANOSECONDS,
-        )?)?;
-        (place.sequence, place.continues) = (place.sequence + 1, last.shape.has_more());
+        let Buffer { place, records } = &self.rank.threads[thread];
+        let Some(continues) = records.last().map(|last| last.shape.has_more()) else { return Ok(()) };
+        let chunk = self.encoder.records(&self.header, *place, records, &TickScale::NANOSECONDS)?;
+        self.appender.append(chunk, &mut self.rank)?;
+        let Buffer { place, records } = &mut self.rank.threads[thread];
+        (place.sequence, place.continues) = (place.sequence + 1, continues);
         records.clear();
         Ok(())
     }

@@ -131,6 +131,30 @@ fn a_run_of_polls_keeps_its_count_and_time() {
 }
 
 #[test]
+fn the_runs_of_one_loop_share_its_time_and_do_not_overlap() {
+    let run = tempfile::tempdir().unwrap();
+    let polls = |site, count, inside_ns, apart_ns, enter_ns, leave_ns| {
+        let mut shape = Shape::new(3, site).doing(Op::Polls, Mode::Blocking);
+        (shape.bytes, shape.received) = (count, inside_ns);
+        shape.handle = BetweenPolls { apart_ns, off_cpu_ns: apart_ns / 2 }.packed();
+        Written { shapes: vec![shape], enter_ns, leave_ns }
+    };
+    let runs = vec![polls(1, 30, 1000, 0, 1000, 9900), polls(2, 10, 2000, 5000, 1100, 11_000)];
+    write(run.path(), &[runs]).kill(11_000, &[]).unwrap();
+    let (mut rank, mut read) = (open(run.path()), Vec::new());
+    while let Some(Event::Call(call)) = rank.threads[0].next_event(&mut Decompressor::default()) {
+        read.push([
+            call.calls,
+            call.enter_ns,
+            call.leave_ns,
+            call.work_ns(),
+            call.between_polls().off_cpu_ns,
+        ]);
+    }
+    assert_eq!(read, [[30, 1000, 3500, 0, 0], [10, 3500, 11_000, 5000, 2500]]);
+}
+
+#[test]
 fn a_file_cut_anywhere_is_named() {
     let run = tempfile::tempdir().unwrap();
     write(run.path(), &[calls(20, 3, 2)]).finish().unwrap();

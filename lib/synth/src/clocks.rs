@@ -1,21 +1,8 @@
 //! Each host's clock, and what its ranks recorded about it.
 
-use clap::ValueEnum;
 use rankfold_rank_file::{ClockSync, RESOLUTION_NS};
 
-use crate::Job;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Syncs {
-    /// True comparisons with rank 0's clock, at the start and at the end
-    Right,
-    /// Only the first, as a killed job leaves
-    StartOnly,
-    /// Both, wrong by up to 10 ms although they claim to be good to the latency
-    Wrong,
-    /// None
-    Missing,
-}
+use crate::job::{Job, Syncs};
 
 /// What rank 0's clock reads when the job starts, less the greatest offset.
 const UPTIME_NS: u64 = 1_000_000_000_000;

@@ -2,22 +2,11 @@
 
 use std::io;
 
-use clap::ValueEnum;
 use rankfold_profile::WaitKind;
 use rankfold_rank_file::{CommId, Mode, Op, Peer, Shape};
 
-use crate::Job;
+use crate::job::{Job, Pattern};
 use crate::rank::{CALL_NS, GRID_NS, Rank, START_NS, Site};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Pattern {
-    /// Swap messages with both neighbours on a ring, then MPI_Allreduce
-    Halo,
-    /// Send to another rank in each step, and so in time to all, then MPI_Alltoall
-    AllToAll,
-    /// Rank 0 sends each other rank a task and collects its result
-    MasterWorkers,
-}
 
 impl Pattern {
     pub const ALL: [Self; 3] = [Self::Halo, Self::AllToAll, Self::MasterWorkers];

@@ -9,8 +9,9 @@ use rankfold_rank_file::{
     CommId, Communicator, Definition, FileHeader, Members, Mode, Op, Process, RankWriter, RunId, Shape,
 };
 
+use crate::answers::{Answers, FunctionAnswers};
 use crate::clocks::HostClock;
-use crate::{Answers, FunctionAnswers, Job, host_name};
+use crate::job::{Job, host_name};
 
 /// Calls begin on multiples of this and end between them, so that no entry ties with an exit.
 pub(crate) const GRID_NS: u64 = 20;
@@ -48,8 +49,8 @@ impl<'a> Rank<'a> {
     pub fn start(job: &'a Job, id: RunId, number: u32, run: &Path) -> io::Result<Self> {
         let host = number / job.ranks_per_host;
         let clock = HostClock::of(job, host);
-        let mut writer =
-            RankWriter::create(&job.directory(run, host), FileHeader::new(id, number, job.ranks))?;
+        let (header, bound) = (FileHeader::new(id, number, job.ranks), job.max_disk.unwrap_or(u64::MAX));
+        let mut writer = RankWriter::with_bound(&job.directory(run, host), header, bound)?;
         writer.define(&Definition::Process(Process {
             host: host_name(host),
             clock_domain: u64::from(host) + 1,

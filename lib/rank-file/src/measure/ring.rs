@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Batch, Measurement, Sample};
+use super::batch::Batch;
+use super::kinds::{Measurement, Sample};
 use crate::FileHeader;
 
 /// The words before the queue: the file's header, then these.
