@@ -6,6 +6,7 @@ mod findings;
 mod live;
 mod outputs;
 mod page;
+mod released;
 mod script;
 mod serve;
 mod stalls;
