@@ -12,7 +12,7 @@ use rankfold_profile::text::printable;
 use rankfold_rank_file::run::{RANKS_DIRECTORY, RUN_ID_FILE, WORLDS_DIRECTORY};
 use rustix::fs::{FlockOperation, Mode};
 
-use crate::{Outcome, load_profile};
+use crate::{Outcome, store_profile};
 
 /// Ranks on other nodes may outlive this node's by Slurm's `KillWait`, which is 30 s unless set.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -77,7 +77,7 @@ fn fold_once_ended(run: &Path) -> anyhow::Result<Option<Outcome>> {
 
     let started = Instant::now();
     loop {
-        let profile = load_profile(run)?;
+        let profile = store_profile(run)?;
         if !profile.job.running {
             say(&format!("{} is folded", run.display()));
             return Ok(Some(Outcome::of(&profile)));

@@ -8,5 +8,5 @@ pub mod report;
 pub mod run;
 
 pub use exit::{Outcome, exit_with};
-pub use load::load_profile;
+pub use load::{load_profile, store_profile};
 pub use merge::{default_jobs, merge};

@@ -4,16 +4,39 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use rankfold_fold::TimelineOptions;
-use rankfold_profile::{FORMAT_VERSION, Profile, RankState};
+use rankfold_fold::{Team, TimelineOptions, fold};
+use rankfold_profile::{FORMAT_VERSION, Profile, RankSet, RankState};
 use rankfold_rank_file::Run;
 use rankfold_rank_file::run::{PROFILE_FILE, RANKS_DIRECTORY};
 use serde::de::IgnoredAny;
 
-use crate::{default_jobs, merge};
+use crate::merge::{default_jobs, merge, on_threads};
 
 /// The profile of a run directory, which is folded first if need be, or of a lone `profile.json`.
+/// The fold's outputs are stored if they can be: a read-only run or a full disk is no obstacle.
 pub fn load_profile(path: &Path) -> anyhow::Result<Profile> {
+    load_or(path, |run| {
+        fold_into(run, path).or_else(|_| {
+            let no_timeline =
+                TimelineOptions { ranks: Some(RankSet::default()), ..TimelineOptions::default() };
+            let profiles = on_threads(run, default_jobs(), |exchange, share, progress| {
+                Team::run(exchange, |team| Ok(fold(team, share, &no_timeline, None, progress)?.profile))
+            })?;
+            Ok(profiles.into_iter().flatten().next().expect("worker 0 has the profile"))
+        })
+    })
+}
+
+/// As [`load_profile`], but fails unless the run ends up with its outputs.
+pub fn store_profile(path: &Path) -> anyhow::Result<Profile> {
+    load_or(path, |run| fold_into(run, path))
+}
+
+fn fold_into(run: &Run, directory: &Path) -> anyhow::Result<Profile> {
+    Ok(merge(run, directory, &TimelineOptions::default(), default_jobs())?.profile)
+}
+
+fn load_or(path: &Path, fold: impl FnOnce(&Run) -> anyhow::Result<Profile>) -> anyhow::Result<Profile> {
     let file = path.join(PROFILE_FILE);
     if path.is_file() {
         return read_profile(path);
@@ -33,17 +56,15 @@ pub fn load_profile(path: &Path) -> anyhow::Result<Profile> {
     if let Some(profile) = folded.filter(|profile| recorded(profile) > run.files.len()) {
         return Ok(profile);
     }
-    // Somebody else's run can be read about too.
-    let scratch = tempfile::tempfile_in(path).is_err().then(tempfile::tempdir).transpose()?;
-    let output = scratch.as_ref().map_or(path, |scratch| scratch.path());
-    Ok(merge(&run, output, &TimelineOptions::default(), default_jobs())?.profile)
+    fold(&run)
 }
 
 /// Whether the run's profile was written after its last rank file.
 fn is_fresh(run: &Path) -> std::io::Result<bool> {
     let folded = fs::metadata(run.join(PROFILE_FILE))?.modified()?;
     for entry in fs::read_dir(run.join(RANKS_DIRECTORY))? {
-        if entry?.metadata()?.modified()? > folded {
+        let found = entry?.metadata()?;
+        if !found.is_dir() && found.modified()? > folded {
             return Ok(false);
         }
     }

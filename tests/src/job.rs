@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::{Finished, Launch, Mpi, Run, Running, Scratch, binary};
+use crate::paths::kept;
+use crate::{Finished, Launch, Mpi, Run, Running, Scratch, binary, source};
 
 /// By default `mpiexec -n 2 rankfold-run -o run PROGRAM`, in a scratch directory of its own.
 /// Clones share that directory.
@@ -144,5 +145,24 @@ impl Job {
     /// Another run directory, from the job's directory.
     pub fn recording_at(&self, path: impl AsRef<Path>) -> Run {
         Run { _scratch: Some(self.scratch.clone()), ..Run::at(self.directory().join(path)) }
+    }
+}
+
+impl Mpi {
+    /// A traced job of a file of `tests/programs`, in C, C++, Fortran or Python.
+    pub fn job(self, name: &str) -> Job {
+        if name.ends_with(".py") {
+            let job = Job::new(self, crate::python()).args([source(name)]);
+            let job = job.env("MPI4PY_LIBMPI", self.library());
+            if self != Self::Mpich4 {
+                return job;
+            }
+            // The wheel asks for the library by the name that Debian has changed.
+            let directory = kept("mpich4/lib");
+            _ = std::os::unix::fs::symlink(self.library(), directory.join("libmpi.so.12"));
+            job.env("LD_LIBRARY_PATH", directory)
+        } else {
+            Job::new(self, self.compile(name, &[]))
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::paths::{kept, tool_cache};
-use crate::{Job, Launch, source};
+use crate::{Launch, source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -201,23 +201,6 @@ impl Mpi {
             _ = fs::hard_link(staging.path().join("built"), &program);
         }
         program
-    }
-
-    /// A traced job of a file of `tests/programs`, in C, C++, Fortran or Python.
-    pub fn job(self, name: &str) -> Job {
-        if name.ends_with(".py") {
-            let job = Job::new(self, crate::python()).args([source(name)]);
-            let job = job.env("MPI4PY_LIBMPI", self.library());
-            if self != Self::Mpich4 {
-                return job;
-            }
-            // The wheel asks for the library by the name that Debian has changed.
-            let directory = kept("mpich4/lib");
-            _ = std::os::unix::fs::symlink(self.library(), directory.join("libmpi.so.12"));
-            job.env("LD_LIBRARY_PATH", directory)
-        } else {
-            Job::new(self, self.compile(name, &[]))
-        }
     }
 }
 

@@ -19,6 +19,7 @@ mod marks;
 mod measured_runs;
 mod messages;
 mod meters;
+mod names;
 mod recorded;
 mod report;
 mod samples;

@@ -9,7 +9,7 @@ use rankfold_profile::RankSet;
 use rankfold_rank_file::Run;
 use rankfold_rank_file::run::{RANKS_DIRECTORY, WORLDS_DIRECTORY};
 
-use super::say;
+use super::messages::say;
 use crate::Outcome;
 use crate::merge::{FoldOptions, parse_time, progress_bar};
 

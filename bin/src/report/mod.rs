@@ -2,6 +2,7 @@
 
 mod critical;
 mod export;
+mod messages;
 mod options;
 mod serve;
 
@@ -14,6 +15,7 @@ use rankfold_report::{Diff, Report, Table, html, tables};
 
 pub use options::Options;
 
+use self::messages::say;
 use crate::{Outcome, load_profile};
 
 pub fn run(options: &Options) -> anyhow::Result<Outcome> {
@@ -56,10 +58,6 @@ pub fn run(options: &Options) -> anyhow::Result<Outcome> {
     }
     printed.context("cannot write the report")?;
     Ok(outcome)
-}
-
-fn say(sentence: &str) {
-    anstream::eprintln!("rankfold: {}", rankfold_profile::text::printable(sentence));
 }
 
 fn table(name: &str, report: &Report, diff: Option<&Diff>) -> anyhow::Result<Table> {

@@ -30,8 +30,10 @@ mod reader;
 mod requests;
 mod roster;
 mod sites;
+mod store;
 mod stuck;
 mod summary;
+mod symbols;
 mod team;
 pub mod timeline;
 mod waits;
@@ -51,6 +53,7 @@ pub use team::Team;
 
 use crate::clock::Clocks;
 use crate::pass::Pass;
+use crate::store::Store;
 
 /// What one worker ends with. Times are on the job's common clock.
 pub struct Fold {
@@ -86,6 +89,9 @@ pub fn fold(
 ) -> Result<Fold, Error> {
     let Share { ranks, files: mut paths, mut damage } = share;
     paths.sort_by_key(|paths| paths.rank);
+    // That of the lowest rank, so that it does not depend on how the ranks are shared out.
+    let store =
+        team.reduce(paths.first().map(Store::of), |first, next| *first = first.take().or(next))?.flatten();
     let mut files = Vec::with_capacity(paths.len());
     for paths in paths {
         match RankFile::open(&paths) {
@@ -105,7 +111,7 @@ pub fn fold(
         }
     };
     pass.damage.extend(damage);
-    summary::summarise(team, pass, &clocks)
+    summary::summarise(team, pass, &clocks, store.as_ref())
 }
 
 /// Shows a whole run to `observer`, on the calling thread, and keeps no timeline.

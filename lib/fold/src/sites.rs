@@ -3,20 +3,13 @@
 use rankfold_mpi_api::Function;
 use rankfold_profile::WaitKind;
 use rankfold_rank_file::{Module, Shape};
+pub use rankfold_symbols::Module as ModuleKey;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// A call of one function from one address. Each worker numbers those of its own ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SiteId(pub u32);
-
-/// A module as all ranks know it, wherever they loaded it.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ModuleKey {
-    pub path: String,
-    pub build_id: Vec<u8>,
-    pub modified_ns: u64,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SiteKey {

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod closing;
+mod earlier;
 mod json;
 mod perfetto;
 
@@ -65,6 +66,7 @@ pub fn fold_to_files(
         let (Some(profile), Some(trace), Some(mut json)) = (fold.profile, trace, stage(PROFILE_FILE)?) else {
             return Ok(None);
         };
+        let profile = earlier::if_better_named(&output.join(PROFILE_FILE), &profile).unwrap_or(profile);
         json::write_profile(&profile, &mut json)
             .and_then(|()| json.flush())
             .map_err(cannot_write(output, PROFILE_FILE))?;

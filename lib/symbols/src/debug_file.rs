@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
-use crate::Module;
 use crate::elf::Elf;
+use crate::module::Module;
 
+/// Where distributions install the debug files of their packages.
 pub const DEBUG_ROOT: &str = "/usr/lib/debug";
 
 /// The debug file of `module`, unless `binary`, its own unchanged file, needs none.

@@ -46,9 +46,8 @@ impl Elf {
     /// Names each location that has no caller yet after the function symbol that covers its call.
     ///
     /// The nearest symbol would not do: in a stripped library it is often another function.
-    pub fn name_from_symbols(&self, calls: &[u64], locations: &mut [Location]) {
-        let mut unnamed: Vec<_> =
-            calls.iter().copied().zip(locations).filter(|(_, found)| found.caller.is_empty()).collect();
+    pub fn name_from_symbols<'a>(&self, calls: impl Iterator<Item = (u64, &'a mut Location)>) {
+        let mut unnamed: Vec<_> = calls.filter(|(_, found)| found.caller.is_empty()).collect();
         let Some(object) = self.object().filter(|_| !unnamed.is_empty()) else { return };
         unnamed.sort_unstable_by_key(|(call, _)| *call);
         for symbol in object.symbols().chain(object.dynamic_symbols()) {

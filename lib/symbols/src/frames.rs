@@ -1,47 +1,49 @@
-//! DWARF look-up: of the frames inlined at a call, the innermost that the user wrote.
-
-use std::error::Error;
-use std::path::Path;
+//! The functions at an address: the one that was compiled there, and those inlined into it.
 
 use addr2line::{Loader, gimli};
 use rankfold_profile::Location;
+use serde::{Deserialize, Serialize};
 
-use crate::elf::Elf;
-use crate::{debug_file, demangle};
+use crate::demangle;
 
 /// Parts of the paths of MPI's language bindings, and of the standard libraries that they call through.
 const BINDING_PATHS: [&str; 5] = ["/ompi/mpi/cxx/", "/mpicxx.h", "/boost/mpi/", "/include/c++/", "/rustc/"];
+/// Parts of the paths of standard libraries' and compilers' own sources.
+const SYSTEM_PATHS: [&str; 5] = ["/usr/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/", "/rustc/"];
 
-/// Gives each of `calls` that `file` describes its function, file and line.
-pub fn fill(
-    file: &Elf,
-    debug_root: &Path,
-    calls: &[u64],
-    locations: &mut [Location],
-) -> Result<(), Box<dyn Error>> {
-    let loader = Loader::new_with_sup(&file.path, debug_file::supplement(file, debug_root))?;
-    for (&call, found) in calls.iter().zip(locations) {
-        let mut frames = loader.find_frames(call)?;
-        while let Some(frame) = frames.next()? {
-            let language = frame.function.as_ref().and_then(|function| function.language);
-            *found = location(&frame)?;
-            if !is_binding(found, language) {
-                break;
-            }
-        }
-    }
-    Ok(())
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    /// Its caller is empty if nothing names the function.
+    pub location: Location,
+    /// It only passes the program's call on to MPI.
+    pub is_binding: bool,
+    /// It comes from the system's headers or lies in one of its libraries, so the user cannot edit it.
+    pub is_system: bool,
 }
 
-pub fn location<R: gimli::Reader>(frame: &addr2line::Frame<'_, R>) -> gimli::Result<Location> {
-    let language = frame.function.as_ref().and_then(|function| function.language);
-    let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
-    let place = frame.location.as_ref();
-    Ok(Location {
-        caller: name.map(|name| demangle::function(&name, language)).unwrap_or_default(),
-        file: place.and_then(|place| place.file).map(str::to_owned),
-        line: place.and_then(|place| place.line),
-    })
+/// The frames that DWARF gives for the instruction at `address`, outermost first.
+pub fn at(
+    loader: &Loader,
+    address: u64,
+    is_system_library: bool,
+) -> Result<Vec<Frame>, Box<dyn std::error::Error>> {
+    let (mut found, mut frames) = (loader.find_frames(address)?, Vec::new());
+    while let Some(frame) = found.next()? {
+        let language = frame.function.as_ref().and_then(|function| function.language);
+        let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
+        let file = frame.location.as_ref().and_then(|place| place.file);
+        let location = Location {
+            caller: name.map(|name| demangle::function(&name, language)).unwrap_or_default(),
+            file: file.map(str::to_owned),
+            line: frame.location.as_ref().and_then(|place| place.line),
+        };
+        let is_system =
+            is_system_library || file.is_some_and(|file| SYSTEM_PATHS.iter().any(|part| file.contains(part)));
+        frames.push(Frame { is_binding: is_binding(&location, language), is_system, location });
+    }
+    frames.reverse();
+    Ok(frames)
 }
 
 fn is_binding(frame: &Location, language: Option<gimli::DwLang>) -> bool {

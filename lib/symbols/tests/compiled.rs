@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use object::Object;
-use rankfold_symbols::{Module, locate_with};
+use rankfold_symbols::{Module, Problem, Symbols};
 
 /// Stands in for an MPI function.
 const PROBE: &str = r#"#include <stdio.h>
@@ -47,7 +47,7 @@ impl Built {
         built.module = Module {
             build_id: object::File::parse(&*bytes).unwrap().build_id().unwrap().unwrap_or_default().to_vec(),
             modified_ns: modified.duration_since(UNIX_EPOCH).unwrap().as_nanos() as u64,
-            path,
+            path: path.to_str().unwrap().to_owned(),
         };
         built
     }
@@ -68,15 +68,26 @@ impl Built {
 
     #[track_caller]
     fn expect(&self, places: &[impl AsRef<str>], problem: Option<&str>) {
-        let located = locate_with(&self.module, &self.offsets, &self.path("debug"));
-        let shown = located.locations.iter().map(|place| match place.line {
-            Some(_) => format!("{} {}", place.caller, place.short()),
-            None => place.caller.clone(),
-        });
+        self.expect_with(&mut Symbols::default(), places, problem);
+    }
+
+    #[track_caller]
+    fn expect_with(&self, known: &mut Symbols, places: &[impl AsRef<str>], problem: Option<&str>) {
+        let wanted = [(self.module.clone(), self.offsets.iter().copied().collect())].into();
+        let problems = known.look_up(&wanted, &self.path("debug"));
+        let shown =
+            self.offsets.iter().map(|&offset| known.call_site(&self.module, offset)).map(|place| match place
+                .line
+            {
+                Some(_) => format!("{} {}", place.caller, place.short()),
+                None => place.caller.clone(),
+            });
         assert_eq!(shown.collect::<Vec<_>>(), places.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-        match (problem, located.problem) {
-            (Some(words), Some(sentence)) => assert!(sentence.contains(words), "{sentence}"),
-            (wanted, found) => assert_eq!(wanted, found.as_deref()),
+        match (problem, &problems[..]) {
+            (Some(words), [Problem::Unavailable { reason, .. }]) => {
+                assert!(reason.contains(words), "{reason}")
+            }
+            (wanted, found) => assert_eq!((wanted, found), (None, &[][..])),
         }
     }
 
@@ -112,6 +123,22 @@ fn a_rebuilt_or_deleted_program_gives_offsets_and_says_why() {
         built.expect(&built.bare_offsets(), Some("rebuilt"));
         built.shell("rm app");
         built.expect(&built.bare_offsets(), Some("not there"));
+    }
+}
+
+#[test]
+fn what_is_known_only_gets_better() {
+    let built = Built::c("cc -O2 -g a.c probe.o -o full && objcopy --strip-debug full app");
+    let known = &mut Symbols::default();
+    for (change, places) in [
+        ("true", ["main", "hidden"]),
+        ("strip app", ["main", "hidden"]),
+        ("rm app", ["main", "hidden"]),
+        ("cp full app", C_LINES),
+        ("echo > app", C_LINES),
+    ] {
+        built.shell(change);
+        built.expect_with(known, &places, None);
     }
 }
 

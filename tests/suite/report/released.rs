@@ -14,8 +14,12 @@ const NOT_OF_A_LONE_PROFILE: [&str; 4] = ["causes", "path", "blame", "changes"];
 
 fn released() -> Vec<PathBuf> {
     let recorded = checkout().join("tests/recorded");
-    let folders = names_in(&recorded).into_iter().filter(|name| name.starts_with("profiles-")).map(|name| recorded.join(name));
-    let profiles: Vec<_> = folders.flat_map(|folder| names_in(&folder).into_iter().map(move |name| folder.join(name))).collect();
+    let folders = names_in(&recorded)
+        .into_iter()
+        .filter(|name| name.starts_with("profiles-"))
+        .map(|name| recorded.join(name));
+    let profiles: Vec<_> =
+        folders.flat_map(|folder| names_in(&folder).into_iter().map(move |name| folder.join(name))).collect();
     assert!(profiles.len() >= 3);
     profiles
 }
@@ -44,9 +48,14 @@ fn show_everything(profile: &Path) -> String {
 /// The JSON pointers of all fields, through the first entry of each list.
 fn fields(value: &Value, pointer: &str) -> Vec<(String, String)> {
     match value {
-        Value::Array(list) => list.iter().take(1).flat_map(|first| fields(first, &format!("{pointer}/0"))).collect(),
+        Value::Array(list) => {
+            list.iter().take(1).flat_map(|first| fields(first, &format!("{pointer}/0"))).collect()
+        }
         Value::Object(object) => (object.iter())
-            .flat_map(|(name, inner)| [vec![(pointer.to_owned(), name.clone())], fields(inner, &format!("{pointer}/{name}"))].concat())
+            .flat_map(|(name, inner)| {
+                [vec![(pointer.to_owned(), name.clone())], fields(inner, &format!("{pointer}/{name}"))]
+                    .concat()
+            })
             .collect(),
         _ => Vec::new(),
     }
@@ -90,9 +99,14 @@ fn a_profile_with_lists_and_kinds_of_a_later_release_opens() {
     later["notes"] = json!([{"kind": "eclipse", "text": "The sun was hidden."}]);
     later["system"][0]["measure"] = json!("lumens");
     later["waits"][0]["kind"] = json!("late_moon");
-    later["call_sites"].as_array_mut().unwrap().iter_mut().filter_map(|site| site["waits"].get_mut(0)).for_each(|wait| {
-        wait["kind"] = json!("late_moon");
-    });
+    later["call_sites"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .filter_map(|site| site["waits"].get_mut(0))
+        .for_each(|wait| {
+            wait["kind"] = json!("late_moon");
+        });
     let path = scratch.join("later.json");
     fs::write(&path, later.to_string()).unwrap();
     assert_reads(&show_everything(&path), &["The sun was hidden.", "(other wait)"]);

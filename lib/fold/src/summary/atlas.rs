@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rankfold_mpi_api::Function;
 use rankfold_profile::{Location, StretchEnd};
-use rankfold_symbols::{Module, locate};
+use rankfold_symbols::Addresses;
 
 use super::gauge::merge_maps;
 use crate::sites::{ModuleKey, SiteKey, SiteTable};
-use crate::{Error, SiteId, Team};
+use crate::store::Store;
+use crate::{Error, SiteId, Team, symbols};
 
 /// An index into the atlas's locations, and a function. Addresses on one line share a key.
 pub type Key = (u32, u16);
@@ -22,19 +23,21 @@ pub struct Atlas {
     pub problems: Vec<String>,
 }
 
-type Offsets<T> = BTreeMap<ModuleKey, BTreeMap<u64, T>>;
+/// For each address, the index of its location.
+type Numbers = BTreeMap<ModuleKey, BTreeMap<u64, u32>>;
 
 impl Atlas {
     /// Worker 0 looks up each address of the job once.
-    pub fn agree(team: &mut Team<'_>, table: &SiteTable) -> Result<Self, Error> {
+    pub fn agree(team: &mut Team<'_>, store: Option<&Store>, table: &SiteTable) -> Result<Self, Error> {
         let modules = &table.modules.values;
-        let mut wanted: Offsets<()> = BTreeMap::new();
+        let mut wanted = Addresses::new();
         for (module, offset) in table.sites.values.iter().filter_map(|site| site.code) {
-            wanted.entry(modules[module as usize].clone()).or_default().insert(offset, ());
+            wanted.entry(modules[module as usize].clone()).or_default().insert(offset);
         }
-        let wanted = team.reduce(wanted, |all, own| merge_maps(all, own, BTreeMap::extend))?;
+        let wanted = team.reduce(wanted, |all, own| merge_maps(all, own, BTreeSet::extend))?;
         let mut problems = Vec::new();
-        let (locations, numbers) = team.broadcast(wanted.map(|wanted| look_up(wanted, &mut problems)))?;
+        let (locations, numbers) =
+            team.broadcast(wanted.map(|wanted| look_up(store, &wanted, &mut problems)))?;
         let unknown = locations.binary_search(&unknown()).unwrap_or(0) as u32;
         let key = |site: &SiteKey| {
             let location =
@@ -58,23 +61,21 @@ fn unknown() -> Location {
     Location { caller: "(unknown)".to_owned(), ..Location::default() }
 }
 
-fn look_up(wanted: Offsets<()>, problems: &mut Vec<String>) -> (Vec<Location>, Offsets<u32>) {
-    let mut found = Vec::new();
-    for (key, offsets) in wanted {
-        let module =
-            Module { path: (&key.path).into(), build_id: key.build_id.clone(), modified_ns: key.modified_ns };
-        let offsets: Vec<_> = offsets.into_keys().collect();
-        let located = locate(&module, &offsets);
-        problems.extend(located.problem);
-        found.push((key, offsets, located.locations));
+fn look_up(
+    store: Option<&Store>,
+    wanted: &Addresses,
+    problems: &mut Vec<String>,
+) -> (Vec<Location>, Numbers) {
+    let symbols;
+    (symbols, *problems) = symbols::look_up(store, wanted, "its call sites are shown as offsets");
+    let (mut distinct, mut numbers) = (BTreeSet::from([unknown()]), Numbers::new());
+    for (module, offsets) in wanted {
+        distinct.extend(offsets.iter().map(|&offset| symbols.call_site(module, offset)));
     }
-    let distinct: BTreeSet<_> =
-        found.iter().flat_map(|(_, _, all)| all).cloned().chain([unknown()]).collect();
-    let locations: Vec<_> = distinct.into_iter().collect();
-    let number = |location: Location| locations.binary_search(&location).unwrap_or(0) as u32;
-    let numbers = found
-        .into_iter()
-        .map(|(key, offsets, all)| (key, offsets.into_iter().zip(all.into_iter().map(number)).collect()))
-        .collect();
+    let locations = Vec::from_iter(distinct);
+    for (module, offsets) in wanted {
+        let number = |offset| locations.binary_search(&symbols.call_site(module, offset)).unwrap_or(0) as u32;
+        numbers.insert(module.clone(), offsets.iter().map(|&offset| (offset, number(offset))).collect());
+    }
     (locations, numbers)
 }

@@ -21,10 +21,16 @@ use crate::bins::{TimeBins, add_areas};
 use crate::clock::Clocks;
 use crate::pass::Pass;
 use crate::rank::Rank;
+use crate::store::Store;
 use crate::timeline::{Counter, Plot, RankTracks, ShownSample, Timeline};
 use crate::{Error, Fold, Team};
 
-pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -> Result<Fold, Error> {
+pub fn summarise(
+    team: &mut Team<'_>,
+    mut pass: Pass<'_, '_>,
+    clocks: &Clocks,
+    store: Option<&Store>,
+) -> Result<Fold, Error> {
     let own_end_ns = pass.ranks.iter().map(|rank| rank.life.end_ns).max().unwrap_or(0);
     let end_ns = team.all_reduce(own_end_ns, |all, own| *all = own.max(*all))?;
     let measured = pass.start_ns..end_ns.max(pass.start_ns);
@@ -37,7 +43,7 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -
         );
     }
 
-    let atlas = Atlas::agree(team, &pass.cx.sites)?;
+    let atlas = Atlas::agree(team, store, &pass.cx.sites)?;
     // Every worker takes each step; only worker 0's profile gets filled.
     let mut profile = Profile { format_version: FORMAT_VERSION, ..Profile::default() };
     ranks::fill(team, &pass, &atlas, &measured, &mut profile)?;
@@ -46,7 +52,7 @@ pub fn summarise(team: &mut Team<'_>, mut pass: Pass<'_, '_>, clocks: &Clocks) -
     marks::fill(team, &pass, &atlas, &mut profile)?;
     job::fill(team, &pass, &measured, &mut profile)?;
     clocks.describe(&mut profile);
-    let (stacks, samples) = samples::fill(team, &mut pass, &mut profile)?;
+    let (stacks, samples) = samples::fill(team, store, &mut pass, &mut profile)?;
     let plots = meters::fill(team, &mut pass, &mut profile)?;
     notes::fill(team, &pass, &atlas, &mut profile)?;
 

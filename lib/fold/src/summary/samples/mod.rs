@@ -7,14 +7,16 @@ use std::collections::BTreeSet;
 
 use rankfold_profile::{Note, NoteKind, Profile, Sampling};
 use rankfold_rank_file::measure::{LOST_FRAMES, Measurement};
+use rankfold_symbols::Addresses;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use self::names::{Names, Wanted};
+use self::names::Names;
 use self::sums::{RankTimes, Slow, Sums};
 use super::gauge::merge_maps;
 use crate::pass::Pass;
 use crate::sites::place_of;
+use crate::store::Store;
 use crate::timeline::{ShownSample, StackId, Stacks};
 use crate::{Error, Place, Team};
 
@@ -72,8 +74,8 @@ fn read(pass: &Pass<'_, '_>, index: usize, mut visit: impl FnMut(Taken<'_>)) -> 
     Some(period_ns)
 }
 
-fn survey(pass: &Pass<'_, '_>) -> (Totals, Wanted) {
-    let (mut totals, mut wanted) = (Totals::default(), Wanted::new());
+fn survey(pass: &Pass<'_, '_>) -> (Totals, Addresses) {
+    let (mut totals, mut wanted) = (Totals::default(), Addresses::new());
     for (index, rank) in pass.ranks.iter().enumerate() {
         let mut addresses = FxHashSet::<u64>::default();
         let period_ns = read(pass, index, |Taken { weight_ns, frames, is_shown, .. }| {
@@ -101,6 +103,7 @@ fn survey(pass: &Pass<'_, '_>) -> (Totals, Wanted) {
 /// Returns this worker's stacks, and for each of its ranks the samples that the timeline shows.
 pub fn fill(
     team: &mut Team<'_>,
+    store: Option<&Store>,
     pass: &mut Pass<'_, '_>,
     profile: &mut Profile,
 ) -> Result<(Stacks, Vec<Vec<ShownSample>>), Error> {
@@ -110,7 +113,7 @@ pub fn fill(
         return Ok(Default::default());
     }
     let wanted = team.reduce(wanted, |all, own| merge_maps(all, own, BTreeSet::extend))?;
-    let names = team.broadcast(wanted.map(Names::look_up))?;
+    let names = team.broadcast(wanted.map(|wanted| Names::look_up(store, &wanted)))?;
     let most_shown = (pass.cx.canvas.max_slices / SLICES_PER_SAMPLE).max(1);
     let shown_weight_ns = totals.period_ns.max(totals.shown_ns.div_ceil(most_shown));
 

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use rankfold_profile::{Location, SampledFunction};
 use rankfold_rank_file::RankFile;
 use rankfold_rank_file::measure::{LOST_FRAMES, OWN_FRAMES};
-use rankfold_symbols::{Module, locate_inlined};
+use rankfold_symbols::Addresses;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::sites::{ModuleKey, place_of};
+use crate::store::Store;
+use crate::symbols;
 use crate::timeline::FunctionName;
 
 /// A stack's outermost frames are `clone`, the C library's start of a thread, and ours.
 const THREAD_START_FRAMES: usize = 3;
-
-pub type Wanted = BTreeMap<ModuleKey, BTreeSet<u64>>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Code {
@@ -57,7 +57,7 @@ fn mpi_name(symbol: &str) -> Option<&str> {
 }
 
 fn function_name(location: &Location, key: &ModuleKey) -> FunctionName {
-    let module = key.path.rsplit('/').next().unwrap_or_default().to_owned();
+    let module = key.file_name().to_owned();
     let name = match location.caller.as_str() {
         "" => format!("[{module}]"),
         symbol => mpi_name(symbol).unwrap_or(symbol.trim_start_matches(GLIBC_ALIAS)).to_owned(),
@@ -66,37 +66,27 @@ fn function_name(location: &Location, key: &ModuleKey) -> FunctionName {
 }
 
 impl Names {
-    pub fn look_up(wanted: Wanted) -> Self {
-        let (mut found, mut problems) = (Vec::new(), Vec::new());
-        for (key, offsets) in wanted {
-            let module = Module {
-                path: (&key.path).into(),
-                build_id: key.build_id.clone(),
-                modified_ns: key.modified_ns,
-            };
-            let offsets: Vec<_> = offsets.into_iter().collect();
-            let (chains, problem) = locate_inlined(&module, &offsets);
-            // The kernel's own library has no file.
-            problems.extend(problem.filter(|_| module.path.is_absolute()));
-            found.push((key, offsets, chains));
-        }
-        let frames = found
-            .iter()
-            .flat_map(|(key, _, chains)| chains.iter().flatten().map(|at| function_name(at, key)));
-        let functions = Vec::from_iter(frames.chain(STAND_INS.map(stand_in)).collect::<BTreeSet<_>>());
-        let innermost = found.iter().flat_map(|(_, _, chains)| chains).filter_map(|chain| chain.last());
-        let lines =
-            Vec::from_iter(innermost.filter(|at| at.line.is_some()).cloned().collect::<BTreeSet<_>>());
-        let numbered = |(key, offsets, chains): (ModuleKey, Vec<u64>, Vec<Vec<Location>>)| {
-            let number = |at| functions.binary_search(&function_name(at, &key)).unwrap_or(0) as u32;
-            let code = chains.iter().map(|chain| Code {
-                functions: chain.iter().map(number).collect(),
-                line: chain.last().and_then(|at| Some(lines.binary_search(at).ok()? as u32)),
-            });
-            let code = offsets.into_iter().zip(code).collect();
-            (key, code)
+    pub fn look_up(store: Option<&Store>, wanted: &Addresses) -> Self {
+        let (symbols, problems) = symbols::look_up(store, wanted, "its sampled functions have no names");
+        let addresses = || {
+            wanted.iter().flat_map(|(module, offsets)| offsets.iter().map(move |&offset| (module, offset)))
         };
-        Self { code: found.into_iter().map(numbered).collect(), functions, lines, problems }
+        let (mut functions, mut lines) = (BTreeSet::from(STAND_INS.map(stand_in)), BTreeSet::new());
+        for (module, offset) in addresses() {
+            let mut frames = symbols.functions(module, offset);
+            functions.extend(frames.iter().map(|frame| function_name(frame, module)));
+            lines.extend(frames.pop().filter(|innermost| innermost.line.is_some()));
+        }
+        let (functions, lines) = (Vec::from_iter(functions), Vec::from_iter(lines));
+        let mut code: BTreeMap<ModuleKey, BTreeMap<u64, Code>> = BTreeMap::new();
+        for (module, offset) in addresses() {
+            let frames = symbols.functions(module, offset);
+            let number = |frame| functions.binary_search(&function_name(frame, module)).unwrap_or(0) as u32;
+            let line = frames.last().and_then(|innermost| Some(lines.binary_search(innermost).ok()? as u32));
+            let functions = frames.iter().map(number).collect();
+            code.entry(module.clone()).or_default().insert(offset, Code { functions, line });
+        }
+        Self { code, functions, lines, problems }
     }
 
     pub fn of_rank<'a>(&'a self, file: &'a RankFile) -> RankNames<'a> {
