@@ -109,6 +109,8 @@ impl Mpi {
         }
         // Keeps each build's unpacked library out of the user's own cache.
         command.env("HOME", kept("home")).env_remove("XDG_CACHE_HOME");
+        // Whether a job folds must not depend on how busy the machine is.
+        command.env("RANKFOLD_FOLD_SECONDS", "170");
         command.env_remove("LD_LIBRARY_PATH").envs(self.settings().iter().copied());
         if let Some(prefix) = self.prefix() {
             let path = env::var_os("PATH").unwrap();

@@ -3,6 +3,7 @@
 mod counters;
 mod program;
 mod unpack;
+pub mod worker;
 
 use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, ErrorKind, Write};
@@ -11,7 +12,9 @@ use std::time::SystemTime;
 use std::{env, ptr};
 
 use anyhow::Context;
-use rankfold_launch::{KOKKOS_VARIABLE, NESTED_VARIABLE, NVTX_VARIABLE, Options, Settings, is_first_process};
+use rankfold_launch::{
+    KOKKOS_VARIABLE, NESTED_VARIABLE, NVTX_VARIABLE, Options, Settings, fold_time, is_first_process,
+};
 use rankfold_profile::text::printable;
 pub use unpack::Shim;
 
@@ -92,6 +95,9 @@ fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()>
         launched_pid: std::process::id(),
         launched_program: program.to_string_lossy().into_owned(),
         launched_at: SystemTime::now(),
+        scheduled_end: fold_time::scheduled_end(),
+        // Without it the job can still record, and says that it cannot fold.
+        rankfold_run: env::current_exe().unwrap_or_default().into(),
     };
     let (settings, library) = (settings.to_variable()?, shim.unpack()?);
     set(Settings::VARIABLE, settings.as_ref());

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rankfold_rank_file::run::RANK_FILE_SUFFIX;
 
@@ -11,7 +11,11 @@ use crate::Directory;
 const COUNTER_FILE: &str = "counter";
 const VERDICT_FILE: &str = "verdict";
 const ALL: &str = "all\n";
-const SOME: &str = "some\n";
+/// Followed by the time, in nanoseconds since 1970, at which the traced ranks are to go on.
+const SOME: &str = "some ";
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// By then every rank has read the verdict.
+const NOTICE: Duration = LONGEST_PAUSE.saturating_add(Duration::from_millis(100));
 /// Ranks leave `MPI_Init` together, so once none has come for this long, no more will.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The counting rank is given this long, and a little more for each rank, before it is taken for dead.
@@ -20,26 +24,37 @@ const DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
     pub all_traced: bool,
-    /// True on exactly one of the ranks that share the directory.
-    pub is_spokesman: bool,
+    /// True on exactly one of the ranks that share the directory. It speaks for the job.
+    pub is_leader: bool,
 }
 
 /// Every rank calls this once its rank file is in `directory`. The first counts the files.
 pub fn agree(directory: &Directory, ranks: u32) -> Verdict {
     if ranks == 1 {
-        return Verdict { all_traced: true, is_spokesman: true };
+        return Verdict { all_traced: true, is_leader: true };
     }
-    let is_spokesman = directory.create(COUNTER_FILE).is_ok();
-    let verdict = if is_spokesman {
+    let is_leader = directory.create(COUNTER_FILE).is_ok();
+    let verdict = if is_leader {
         let all_came = count(directory, ranks).unwrap_or(false);
-        directory.settle(VERDICT_FILE, if all_came { ALL } else { SOME }).inspect_err(|_| {
+        let leave_at = format!("{SOME}{}\n", (since_1970() + NOTICE).as_nanos());
+        directory.settle(VERDICT_FILE, if all_came { ALL } else { &leave_at }).inspect_err(|_| {
             // Tells the others that no verdict will come.
             let _ = directory.remove(COUNTER_FILE);
         })
     } else {
         await_verdict(directory, ranks)
     };
-    Verdict { all_traced: verdict.is_ok_and(|text| text == ALL), is_spokesman }
+    let verdict = verdict.unwrap_or_default();
+    // Ranks read the verdict at different times. If each left at once, the first would seem to wait for
+    // the last in the program's next call. Where all are traced, their meeting prevents that.
+    if let Some(leave_at_ns) = verdict.strip_prefix(SOME).and_then(|time| time.trim().parse().ok()) {
+        sleep(Duration::from_nanos(leave_at_ns).saturating_sub(since_1970()).min(NOTICE));
+    }
+    Verdict { all_traced: verdict == ALL, is_leader }
+}
+
+fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// Removes the files of an agreement, once every rank is known to have read it.
@@ -51,7 +66,7 @@ pub fn clear(directory: &Directory) {
 
 /// Looks often at first, which keeps a small job's start short, and spares the file server later.
 pub(crate) fn pause(started: Instant) {
-    sleep((started.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(250)));
+    sleep((started.elapsed() / 4).clamp(Duration::from_micros(100), LONGEST_PAUSE));
 }
 
 fn count(directory: &Directory, ranks: u32) -> io::Result<bool> {

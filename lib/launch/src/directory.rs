@@ -3,12 +3,44 @@
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::os::fd::{AsFd, IntoRawFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 
 pub struct Directory(OwnedFd);
+
+/// Above the numbers that programs expect `open` to give, and below the usual limit.
+const HIGH_DESCRIPTOR: RawFd = 900;
+
+/// Finds a directory again after it has been moved.
+pub(crate) struct Bookmark {
+    /// Never used or closed, only looked up, since the program may have taken the number for itself.
+    descriptor: RawFd,
+    identity: (u64, u64),
+}
+
+impl Bookmark {
+    pub fn path(&self) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/self/fd/{}", self.descriptor)).ok()
+    }
+
+    pub fn marks(&self, directory: &Directory) -> bool {
+        identity(&directory.0).is_ok_and(|identity| identity == self.identity)
+    }
+}
+
+/// Device and inode.
+pub fn identity(file: impl AsFd) -> io::Result<(u64, u64)> {
+    let found = rustix::fs::fstat(file)?;
+    Ok((found.st_dev, found.st_ino))
+}
+
+/// A copy of a descriptor, out of the program's way if its limit allows.
+pub fn high_copy(file: impl AsFd) -> io::Result<OwnedFd> {
+    let copy = |lowest| rustix::io::fcntl_dupfd_cloexec(&file, lowest);
+    Ok(copy(HIGH_DESCRIPTOR).or_else(|_| copy(3))?)
+}
 
 /// A hidden name that no other process picks, on any host.
 pub(crate) fn unique_name() -> String {
@@ -20,6 +52,10 @@ impl Directory {
 
     pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self(rustix::fs::open(path, Self::FLAGS, Mode::empty())?))
+    }
+
+    pub(crate) fn bookmark(&self) -> io::Result<Bookmark> {
+        Ok(Bookmark { identity: identity(&self.0)?, descriptor: high_copy(&self.0)?.into_raw_fd() })
     }
 
     /// Opening anew makes NFS forget which names it believed absent.

@@ -19,7 +19,8 @@ const LAUNCH_VARIABLES: &[&[&str]] = &[
     &["SLURM_STEP_ID", "SLURM_JOB_ID", "SLURM_RESTART_COUNT"],
 ];
 const SCHEDULER_JOB_VARIABLES: &[&str] = &["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
-const RANK_VARIABLES: &[&str] = &["PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
+const RANK_VARIABLES: &[&str] =
+    &["PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID"];
 /// With the scheduler's job id, all of the environment that a run stores: the rest may hold secrets.
 const KEPT_VARIABLES: &[&str] =
     &["SLURM_STEP_ID", "SLURM_JOB_PARTITION", "SLURM_CPUS_PER_TASK", "PBS_QUEUE", "OMP_NUM_THREADS"];

@@ -7,13 +7,15 @@
 pub mod agreement;
 mod directory;
 pub mod epilog;
+pub mod fold_time;
 mod job;
 mod run_directory;
 mod settings;
+pub mod worker;
 
 use std::hash::{Hash, Hasher};
 
-pub use directory::Directory;
+pub use directory::{Directory, high_copy, identity};
 pub use job::{Job, is_first_process, kept_environment};
 pub use run_directory::{RunDirectory, was_recorded_since};
 pub use settings::{KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE, NESTED_VARIABLE, NVTX_VARIABLE, Options, Settings};

@@ -15,7 +15,7 @@ use rankfold_rank_file::run::{
 };
 
 use crate::agreement::pause;
-use crate::directory::unique_name;
+use crate::directory::{Bookmark, unique_name};
 use crate::{Directory, Job, Settings, digest, epilog};
 
 const DEFAULT_PREFIX: &str = "rankfold-";
@@ -28,8 +28,10 @@ pub struct RunDirectory {
     pub id: RunId,
     /// Where this rank moved the run that was in the way.
     pub earlier_run: Option<PathBuf>,
-    /// Where the run is, unless a later one has moved it aside.
+    /// Where the run is, unless the user or a later run has moved it.
     home: PathBuf,
+    /// `None` until this rank has joined.
+    joined: Option<Bookmark>,
     /// The file through which ranks with different programs agreed on a name.
     name_file: Option<PathBuf>,
 }
@@ -40,15 +42,15 @@ impl RunDirectory {
         let (wanted, name_file) = choose(settings, job)?;
         let described = |error: io::Error| io::Error::other(format!("{}: {error}", wanted.display()));
         let home = fs::create_dir_all(&wanted).and_then(|()| wanted.canonicalize()).map_err(described)?;
-        let mut run = Self { id: RunId(job.key), earlier_run: None, home, name_file };
+        let mut run = Self { id: RunId(job.key), earlier_run: None, home, joined: None, name_file };
         let started = Instant::now();
         loop {
             let enter = |ranks: Directory| match run.claim_file().exists() {
-                true => ranks.create(&rank_file_name(job.rank)),
+                true => Ok((ranks.create(&rank_file_name(job.rank))?, ranks)),
                 false => Err(ErrorKind::AlreadyExists.into()),
             };
             match run.ranks().and_then(enter) {
-                Ok(file) => return Ok((run, file)),
+                Ok((file, ranks)) => return Ok((Self { joined: ranks.bookmark().ok(), ..run }, file)),
                 // An earlier job had the same key, and this one is the next in their line.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => run.id = RunId(digest(run.id)),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(described(error)),
@@ -68,19 +70,27 @@ impl RunDirectory {
     }
 
     fn locate(&self) -> io::Result<(PathBuf, Directory)> {
-        for path in std::iter::once(self.home.clone()).chain(self.asides(self.id)) {
-            let open = |ranks: Directory| Ok((parse_run_id(&ranks.read(RUN_ID_FILE)?), ranks));
-            match Directory::open(&path.join(RANKS_DIRECTORY)).and_then(open) {
-                Ok((id, ranks)) if id == Some(self.id) => return Ok((path, ranks)),
-                _ => {}
+        let moved = std::iter::once_with(|| Some(self.joined.as_ref()?.path()?.parent()?.to_owned()));
+        for path in [self.home.clone()].into_iter().chain(self.asides(self.id)).chain(moved.flatten()) {
+            let Ok(ranks) = Directory::open(&path.join(RANKS_DIRECTORY)) else { continue };
+            // Two jobs may have one id, if their launcher does not tell them apart.
+            if self.joined.as_ref().is_none_or(|joined| joined.marks(&ranks))
+                && ranks.read(RUN_ID_FILE).is_ok_and(|text| parse_run_id(&text) == Some(self.id))
+            {
+                return Ok((path, ranks));
             }
         }
         Err(io::Error::new(ErrorKind::NotFound, "the run directory is gone"))
     }
 
-    /// Where the run is now.
-    pub fn path(&self) -> PathBuf {
-        self.locate().map_or_else(|_| self.home.clone(), |(path, _)| path)
+    /// Where the run is now. Fails if it has been removed.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        Ok(self.locate()?.0)
+    }
+
+    /// Where the run was made. Another may be there now.
+    pub fn first_path(&self) -> &Path {
+        &self.home
     }
 
     /// The run's `ranks/`, wherever that is now.
@@ -213,9 +223,7 @@ mod tests {
         let settings = Settings {
             options: Options { output: Some("a run/".into()), ..Options::default() },
             directory: root.path().into(),
-            launched_pid: 0,
-            launched_program: String::new(),
-            launched_at: SystemTime::now(),
+            ..Settings::for_tests()
         };
         let join = |key, rank| {
             let job = Job { key, rank, ranks: RANKS, program: String::new(), is_nested: false };
@@ -229,7 +237,7 @@ mod tests {
                 runs.extend(ranks.collect::<Vec<_>>().into_iter().map(|rank| rank.join().unwrap()));
             });
         }
-        assert_eq!(runs.iter().map(RunDirectory::path).collect::<BTreeSet<_>>().len(), 30);
+        assert_eq!(runs.iter().map(|run| run.path().unwrap()).collect::<BTreeSet<_>>().len(), 30);
         for run in runs {
             assert_eq!(run.ranks().unwrap().count(RANK_FILE_SUFFIX).unwrap(), RANKS as usize);
         }

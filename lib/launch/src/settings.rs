@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,14 @@ pub struct Options {
     /// Only record, and leave the trace and the profile to rankfold-merge
     #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_NO_FOLD", value_parser = switch))]
     pub no_fold: bool,
+
+    /// Leave the fold to rankfold-merge if it would take longer [default: 10, or 2% of the run if that is more]
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_FOLD_SECONDS", value_name = "SECONDS", value_parser = seconds))]
+    pub fold_seconds: Option<Duration>,
+
+    /// A rank's share of the disk, such as 200M. Past it, calls are only summed
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_MAX_DISK", value_name = "SIZE", value_parser = size))]
+    pub max_disk: Option<u64>,
 
     /// Record POSIX and stdio file operations: bytes and time for each file
     #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_IO", value_parser = switch))]
@@ -81,6 +90,20 @@ fn rate(value: &str) -> Result<u32, &'static str> {
     rate.filter(|rate| (1..=1000).contains(rate)).ok_or("write a whole number from 1 to 1000")
 }
 
+#[cfg(feature = "clap")]
+fn seconds(value: &str) -> Result<Duration, &'static str> {
+    let seconds = value.trim().trim_end_matches(['s', 'S']).trim_end().parse().ok();
+    let seconds = seconds.filter(|seconds| (0.0..=1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, such as 60 or 0.5")
+}
+
+/// Units are powers of 1024, as they are for `du` and for quotas.
+#[cfg(feature = "clap")]
+fn size(value: &str) -> Result<u64, &'static str> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(value.trim()).ok();
+    bytes.filter(|&bytes| bytes > 0).ok_or("write a size above zero, such as 200M or 1.5G")
+}
+
 /// Reads a switch that was set through its variable.
 #[cfg(feature = "clap")]
 fn switch(value: &str) -> Result<bool, &'static str> {
@@ -99,7 +122,11 @@ pub struct Settings {
     /// The process that `rankfold-run` became, and the program that it was given.
     pub launched_pid: u32,
     pub launched_program: String,
-    pub launched_at: std::time::SystemTime,
+    pub launched_at: SystemTime,
+    /// When the scheduler will end the job, if it says.
+    pub scheduled_end: Option<SystemTime>,
+    /// The path of `rankfold-run`, which ranks start again as their workers.
+    pub rankfold_run: OsString,
 }
 
 impl Settings {
@@ -111,6 +138,19 @@ impl Settings {
 
     pub fn from_environment() -> Option<Self> {
         serde_json::from_str(&std::env::var(Self::VARIABLE).ok()?).ok()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn for_tests() -> Self {
+        Self {
+            options: Options::default(),
+            directory: OsString::new(),
+            launched_pid: 0,
+            launched_program: String::new(),
+            launched_at: SystemTime::UNIX_EPOCH,
+            scheduled_end: None,
+            rankfold_run: OsString::new(),
+        }
     }
 
     /// The run directory that the user asked for.

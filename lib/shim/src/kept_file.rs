@@ -5,14 +5,8 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 
-/// Above the numbers that programs expect `open` to give, and below the usual limit.
-const HIGH_NUMBER: i32 = 900;
-
-/// Device and inode.
-pub fn identity(file: impl AsFd) -> io::Result<(u64, u64)> {
-    let found = rustix::fs::fstat(file)?;
-    Ok((found.st_dev, found.st_ino))
-}
+use rankfold_launch::high_copy;
+pub use rankfold_launch::identity;
 
 pub struct KeptFile {
     file: ManuallyDrop<File>,
@@ -21,9 +15,7 @@ pub struct KeptFile {
 
 impl KeptFile {
     pub fn copy_of(file: impl AsFd) -> io::Result<Self> {
-        let copy = |lowest| rustix::io::fcntl_dupfd_cloexec(&file, lowest);
-        let identity = identity(&file)?;
-        Ok(Self { file: ManuallyDrop::new(copy(HIGH_NUMBER).or_else(|_| copy(3))?.into()), identity })
+        Ok(Self { identity: identity(&file)?, file: ManuallyDrop::new(high_copy(&file)?.into()) })
     }
 
     /// `None` once the descriptor is no longer ours.

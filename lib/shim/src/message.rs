@@ -3,7 +3,7 @@
 use std::io::{Write, stderr};
 use std::sync::{Mutex, OnceLock};
 
-use rankfold_profile::text::printable;
+use rankfold_text::printable;
 
 use crate::fault::Unnoticed;
 use crate::kept_file::{KeptFile, identity};

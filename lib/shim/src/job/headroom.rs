@@ -1,14 +1,10 @@
-//! Whether a rank has the memory to fold. Running out would kill the program just before its last output.
+//! How much memory a worker may take, so that it fails before the kernel has to kill anything.
 
 use std::fs;
 use std::path::Path;
 
-use memmap2::MmapOptions;
-
-const LEAST_NEED: u64 = 8 << 20;
-const MOST_NEED: u64 = 80 << 20;
-/// A byte of a rank file is at most about two calls, and a call kept for the timeline about 100 bytes.
-const NEED_PER_FILE_BYTE: u64 = 200;
+/// With less than this, no worker is started.
+pub const LEAST_NEED: u64 = 8 << 20;
 
 /// A memory controller of cgroups, version 2 or 1.
 struct Controller {
@@ -29,15 +25,12 @@ const CONTROLLERS: [Controller; 2] = [
     },
 ];
 
-/// `neighbours` counts the ranks on this host, which may all draw on the same memory.
-pub fn suffices(rank_file: &Path, neighbours: usize) -> bool {
-    let file_bytes = fs::metadata(rank_file).map_or(0, |file| file.len());
-    let need = (LEAST_NEED + NEED_PER_FILE_BYTE * file_bytes).min(MOST_NEED);
+/// The part of what the host and the cgroup have left that falls to the worker of `rank`.
+pub fn for_worker(rank: u32, ranks_on_host: usize) -> Option<u64> {
     let on_host = number_after("/proc/meminfo".as_ref(), "MemAvailable:").map(|kib| kib << 10);
-    let shared = CONTROLLERS.iter().filter_map(Controller::headroom).chain(on_host).min();
-    // The trial meets the limits of this process alone, such as `ulimit -v`.
-    shared.is_none_or(|free| free >= need * neighbours as u64)
-        && MmapOptions::new().len(need as usize).map_anon().is_ok()
+    let free = CONTROLLERS.iter().filter_map(Controller::headroom).chain(on_host).min()?;
+    // An eighth is for the first worker, which gathers the profile, and an eighth for the kernel and MPI.
+    Some(free / 4 * 3 / ranks_on_host as u64 + if rank == 0 { free / 8 } else { 0 })
 }
 
 fn number_after(file: &Path, label: &str) -> Option<u64> {

@@ -1,14 +1,25 @@
 //! This process as a rank of its job: the calls that start, pause and end its recording.
+//!
+//! `start` joins the run as `MPI_Init` returns. In `MPI_Finalize`, `finalize` meets the other ranks, starts
+//! a `worker` process for the fold, and has `relay` carry that worker's bytes. `process` sees to loading,
+//! forking and exiting.
 
+mod child;
 mod clock_sync;
-mod conclude;
+mod closing;
+mod finalize;
 mod headroom;
+mod inherited;
 mod process;
+mod relay;
+mod signal_frame;
 mod start;
+mod state;
 mod team;
+mod watch;
+mod worker;
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
 use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
@@ -18,14 +29,9 @@ use crate::fault::shielded;
 use crate::guard::Local;
 use crate::sources::mpi::call::{Arguments, Call};
 use crate::sources::mpi::library::Library;
-use crate::{locked, message, recorder};
-use process::Stage;
-use start::Rank;
-
-/// `None` before MPI is initialised and after the recording is complete.
-static RANK: Mutex<Option<Rank>> = Mutex::new(None);
-/// The sessions that are open, and one more between `MPI_Init` and `MPI_Finalize`.
-static INITIALISATIONS: AtomicUsize = AtomicUsize::new(0);
+use crate::{message, recorder};
+pub use process::load;
+use state::{INITIALISATIONS, Stage};
 
 #[cold]
 pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
@@ -36,7 +42,7 @@ pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
     let is_last = INITIALISATIONS.load(Ordering::Relaxed) == 1;
     let code = match kind {
         Kind::Finalize if INITIALISATIONS.load(Ordering::Relaxed) > 0 => {
-            conclude::around_finalize(&mut call, || {
+            finalize::around_finalize(&mut call, || {
                 Local::get().admit_callbacks();
                 arguments.forward(next)
             })
@@ -66,7 +72,7 @@ pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
             call.end_as(op);
         }
         if op == Op::Finalize && kind == Kind::Finalize {
-            conclude::alone();
+            finalize::finish_unfolded();
         }
     });
     code
@@ -82,8 +88,4 @@ pub fn refuse_library(title: &str) {
              Libraries with the ABI of Open MPI, MPICH or MPI-5 are traced."
         ));
     }
-}
-
-fn take_rank() -> Option<Rank> {
-    locked(&RANK).take()
 }

@@ -1,46 +1,14 @@
 //! The life of the process around MPI: being loaded, forking and exiting.
 
-use std::ffi::{CString, c_int, c_void};
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use rankfold_launch::NESTED_VARIABLE;
-
-use super::{INITIALISATIONS, conclude};
+use super::finalize;
+use super::state::{INITIALISATIONS, Stage};
 use crate::fault::shielded;
 use crate::guard::Local;
 use crate::settings::settings;
 use crate::{message, recorder, sources};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    BeforeMpi,
-    Running,
-    Over,
-    /// A copy of a rank, which shares its files and must not touch them.
-    Forked,
-}
-
-static STAGE: AtomicU8 = AtomicU8::new(Stage::BeforeMpi as u8);
-
-impl Stage {
-    pub fn get() -> Self {
-        [Self::BeforeMpi, Self::Running, Self::Over, Self::Forked][usize::from(STAGE.load(Ordering::Acquire))]
-    }
-
-    pub fn set(self) {
-        STAGE.store(self as u8, Ordering::Release);
-    }
-}
-
-/// Whether a rank started this process. From now on, those that it starts are told so.
-pub fn pass_on_nesting() -> bool {
-    let name = CString::new(NESTED_VARIABLE).unwrap_or_default();
-    // SAFETY: one byte of the value changes in place, which unlike `setenv` is safe beside other threads.
-    unsafe {
-        let value = libc::getenv(name.as_ptr()).cast::<u8>().as_mut();
-        value.filter(|value| **value != 0).is_some_and(|value| std::mem::replace(value, b'1') == b'1')
-    }
-}
 
 unsafe extern "C" {
     fn __cxa_atexit(
@@ -52,10 +20,15 @@ unsafe extern "C" {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = on_load;
+static ON_LOAD: extern "C" fn() = load;
 static NEXT_EXIT: AtomicUsize = AtomicUsize::new(0);
 
-extern "C" fn on_load() {
+/// Another library's constructor may call MPI before ours has run, so the first call of MPI comes here too.
+pub extern "C" fn load() {
+    static IS_LOADED: AtomicBool = AtomicBool::new(false);
+    if IS_LOADED.swap(true, Ordering::AcqRel) {
+        return;
+    }
     // A panic is reported as the reason why recording stopped.
     std::panic::set_hook(Box::new(|_| {}));
     message::note_original_stream();
@@ -90,8 +63,8 @@ extern "C" fn on_exit(_: *mut c_void) {
     let _guard = Local::get().enter_own_work();
     shielded(|| match Stage::get() {
         Stage::BeforeMpi => explain_silence(),
-        Stage::Running if INITIALISATIONS.load(Ordering::Relaxed) == 0 => conclude::alone(),
-        Stage::Running => conclude::unfinished(),
+        Stage::Running if INITIALISATIONS.load(Ordering::Relaxed) == 0 => finalize::finish_unfolded(),
+        Stage::Running => finalize::leave_unfinished(),
         Stage::Over | Stage::Forked => {}
     });
 }

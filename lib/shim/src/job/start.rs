@@ -8,25 +8,16 @@ use rankfold_launch::agreement::{self, Verdict};
 use rankfold_launch::{Job, RunDirectory, Settings};
 use rankfold_rank_file::{FileHeader, MAX_RANKS, Process};
 
-use super::process::{self, Stage};
+use super::closing::{self, Obstacle};
+use super::state::{RANK, Rank, Stage};
 use super::team::Team;
-use super::{RANK, clock_sync, conclude};
+use super::watch::{self, Watch};
+use super::{clock_sync, finalize, inherited};
 use crate::fault::{Unnoticed, shielded};
 use crate::recorder::{self, clock};
 use crate::sources::mpi::library::Library;
 use crate::sources::mpi::objects::{World, comms};
 use crate::{locked, message, sources};
-
-pub struct Rank {
-    pub world: World,
-    pub settings: &'static Settings,
-    /// `None` if it could not be joined.
-    pub run: Option<Arc<RunDirectory>>,
-    pub verdict: Verdict,
-    pub team: Option<Team>,
-    /// Why the job did not fold, once its ranks have met at the end.
-    pub obstacles: u64,
-}
 
 /// Follows each successful initialisation, of the world model or of `session`. True for the first.
 pub fn initialised(library: &'static Library, session: Option<usize>) -> bool {
@@ -44,7 +35,7 @@ pub fn initialised(library: &'static Library, session: Option<usize>) -> bool {
         message::say("A session began after MPI_Finalize, where the trace ends. Its calls are not recorded.");
     }
     if let Some(rank) = rank.as_mut().filter(|rank| session.is_none() && rank.verdict.all_traced) {
-        rank.team = meet(library, rank).ok();
+        rank.team = meet(library, rank).inspect_err(|_| rank.obstacle = Obstacle::RankLost).ok();
     }
     is_first
 }
@@ -56,7 +47,7 @@ fn join(library: &'static Library, session: Option<usize>) -> Option<Rank> {
     };
     let is_spawned =
         session.is_none() && shielded(|| comms::register_predefined(library, world)) == Some(true);
-    let job = Job::new(world.rank, world.ranks, process::pass_on_nesting() || is_spawned);
+    let job = Job::new(world.rank, world.ranks, inherited::pass_on_nesting() || is_spawned);
     let run = match shielded(|| attach(library, settings, &job)) {
         Some(Ok(run)) => Some(run),
         failure => {
@@ -72,9 +63,15 @@ fn join(library: &'static Library, session: Option<usize>) -> Option<Rank> {
     let is_promised = settings.options.all_traced;
     let verdict = match run.as_ref().filter(|_| !is_promised).and_then(|run| run.ranks().ok()) {
         Some(directory) => agreement::agree(&directory, world.ranks),
-        None => Verdict { all_traced: is_promised, is_spokesman: world.rank == 0 },
+        None => Verdict { all_traced: is_promised, is_leader: world.rank == 0 },
     };
-    Some(Rank { world, settings, run, verdict, team: None, obstacles: 0 })
+    let obstacle = match verdict.all_traced {
+        false => Obstacle::Untraced,
+        true if settings.options.no_fold => Obstacle::Declined,
+        // Unless `MPI_Init` is called too, the ranks never meet.
+        true => Obstacle::Sessions,
+    };
+    Some(Rank { world, settings, run, verdict, team: None, obstacle })
 }
 
 /// Once this rank's file exists, others count on the rank. So no later failure is returned from here.
@@ -84,7 +81,7 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
     }
     let (run, file) = RunDirectory::join(settings, job)?;
     if let Some(aside) = &run.earlier_run {
-        message::say(&format!("The earlier run is now in {}.", conclude::shown(aside).display()));
+        message::say(&format!("The earlier run is now in {}.", closing::shown(aside).display()));
     }
     let run = Arc::new(run);
     shielded(|| {
@@ -105,7 +102,7 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
             if job.rank == 0 {
                 message::say(&format!(
                     "Cannot write in {}: {error}. The program runs untraced.",
-                    run.path().display()
+                    run.first_path().display()
                 ));
             }
         }
@@ -114,17 +111,20 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
 }
 
 fn meet(library: &'static Library, rank: &Rank) -> io::Result<Team> {
-    let (mut team, own_domain) = (Team::form(library, rank.world)?, clock::domain());
-    let domains = team.gather(own_domain)?;
+    let mut team = Team::form(library, rank.world, Watch::new(rank.run.clone()))?;
+    let (own_domain, [namespace, pid]) = (clock::domain(), watch::own_process());
+    let all = team.gather([own_domain, namespace, pid])?;
+    team.watch.add_processes(all.iter().map(|&[_, namespace, pid]| [namespace, pid]));
+    let domains: Vec<_> = all.iter().map(|&[domain, ..]| domain).collect();
     team.ranks_on_host = domains.iter().filter(|&&domain| domain == own_domain).count();
     // Every rank has now joined its run and read the verdict.
     if let Some(run) =
-        rank.run.as_ref().filter(|_| rank.verdict.is_spokesman || rank.settings.options.all_traced)
+        rank.run.as_ref().filter(|_| rank.verdict.is_leader || rank.settings.options.all_traced)
     {
         run.close_entry();
         let _ = run.ranks().map(|directory| agreement::clear(&directory));
     }
     clock_sync::compare(&team, &domains)?;
-    conclude::arrange(library)?;
+    finalize::arrange(library)?;
     Ok(team)
 }

@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use rankfold_profile::text::count;
 use rankfold_rank_file::{Definition, Label};
+use rankfold_text::count;
 use rustc_hash::FxBuildHasher;
 
 use crate::{locked, recorder};

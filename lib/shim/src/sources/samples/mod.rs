@@ -17,10 +17,10 @@ use std::time::Duration;
 
 use memmap2::{MmapOptions, MmapRaw};
 use rankfold_launch::RunDirectory;
-use rankfold_profile::text::counted;
 use rankfold_rank_file::FileHeader;
 use rankfold_rank_file::measure::{LOST_FRAMES, MAX_FRAMES, Ring, Sample, Source};
 use rankfold_rank_file::run::ring_file_name;
+use rankfold_text::counted;
 
 use self::stack::Stack;
 use super::threads::{self, Watched};
