@@ -47,6 +47,14 @@ impl Running {
         self.child.id()
     }
 
+    /// Its descendants that have `word` in their command line.
+    pub fn descendants_with(&self, word: &str) -> Vec<u32> {
+        let has_word = |id: &u32| {
+            fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.contains(word))
+        };
+        family(self.id()).into_iter().filter(|&id| id != self.id()).filter(has_word).collect()
+    }
+
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         text(&self.stdout)
@@ -168,7 +176,7 @@ fn family(id: u32) -> Vec<u32> {
     descendants.chain([id]).collect()
 }
 
-fn is_dead(id: u32) -> bool {
+pub fn is_dead(id: u32) -> bool {
     let mut states = threads(id).filter_map(|thread| fs::read_to_string(thread.join("status")).ok());
     states.all(|status| status.contains("State:\tZ"))
 }

@@ -26,4 +26,5 @@ mod samples;
 mod threads;
 mod timeline;
 mod untraced;
+mod workers;
 mod worlds;

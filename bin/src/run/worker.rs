@@ -12,7 +12,7 @@ use rankfold_fold::{Alone, Exchange, Share, TimelineOptions};
 use rankfold_launch::worker::{self, END_OF_PART, Message, Task};
 use rankfold_merge::{Folded, fold_to_files};
 use rankfold_rank_file::run::{RANKS_DIRECTORY, read_run_id};
-use rankfold_rank_file::{RankPaths, Run, RunId};
+use rankfold_rank_file::{FORMAT_VERSION, RankPaths, Run, RunId};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 /// Each worker holds its own rank's slices, and shares the host's memory with the program.
@@ -58,7 +58,14 @@ fn fold(task: Task, rank: &File) -> anyhow::Result<Option<Folded>> {
         None => (Box::new(Alone), Share::of(&Run::discover(&[here])?, 0, 1)),
         Some(worker::Part { rank: number, ranks, live_threads }) => {
             let directory = ranks_directory.into();
-            let files = vec![RankPaths { run, rank: number, ranks, directory, live_threads }];
+            let files = vec![RankPaths {
+                version: FORMAT_VERSION,
+                run,
+                rank: number,
+                ranks,
+                directory,
+                live_threads,
+            }];
             let exchange = ThroughRank { rank, worker: number as usize, workers: ranks as usize };
             (Box::new(exchange), Share { ranks, files, damage: Vec::new() })
         }

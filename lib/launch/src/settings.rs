@@ -101,7 +101,7 @@ fn seconds(value: &str) -> Result<Duration, &'static str> {
 #[cfg(feature = "clap")]
 fn size(value: &str) -> Result<u64, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(value.trim()).ok();
-    bytes.filter(|&bytes| bytes > 0).ok_or("write a size above zero, such as 200M or 1.5G")
+    bytes.filter(|&bytes| bytes >= 1 << 20).ok_or("write a size of 1M or more, such as 200M or 1.5G")
 }
 
 /// Reads a switch that was set through its variable.

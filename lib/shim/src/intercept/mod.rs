@@ -41,7 +41,6 @@ impl<const FUNCTION: u16> StubTarget for Wrapper<FUNCTION> {
 #[cold]
 #[inline(never)]
 fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
-    job::load();
     if export.linked.load(Ordering::Acquire) == 0
         && let Some(stub) = library::private_stub(export, caller)
     {

@@ -12,7 +12,7 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::io;
 use std::sync::atomic::Ordering;
 
+use memmap2::MmapOptions;
 use rankfold_launch::worker::Part;
 use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_rank_file::Op;
@@ -24,6 +25,10 @@ use crate::recorder::{self, clock};
 use crate::sources::mpi::call::Call;
 use crate::sources::mpi::library::{Library, Own, out};
 use crate::{locked, sources};
+
+/// More than a rank needs to complete its file, start its worker and relay for it.
+const RELAY_BYTES: usize = 4 << 20;
+const RELAY_BYTES_PER_RANK: usize = 64;
 
 thread_local! {
     /// The `MPI_Finalize` that this thread is inside.
@@ -100,10 +105,16 @@ fn own_obstacle(rank: &Rank) -> Option<Obstacle> {
     if rank.run.is_none() || rank.settings.options.no_fold {
         return Some(Obstacle::Declined);
     }
-    has_sessions().then_some(Obstacle::Sessions)
+    if has_sessions() {
+        return Some(Obstacle::Sessions);
+    }
+    // A trial meets the limits of this process alone, such as `ulimit -v`.
+    let need = RELAY_BYTES + RELAY_BYTES_PER_RANK * rank.world.ranks as usize;
+    MmapOptions::new().len(need).map_anon().err().map(|_| Obstacle::Memory)
 }
 
 fn meet(team: &Team, own: Option<Obstacle>) -> io::Result<Option<Obstacle>> {
+    team.barrier()?;
     let all = team.gather([clock::domain(), own.map_or(0, Obstacle::to_word)])?;
     clock_sync::compare(team, &all.iter().map(|&[domain, _]| domain).collect::<Vec<_>>())?;
     Ok(all.iter().filter_map(|&[_, word]| Obstacle::from_word(word)).max())

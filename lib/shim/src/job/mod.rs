@@ -30,7 +30,6 @@ use crate::guard::Local;
 use crate::sources::mpi::call::{Arguments, Call};
 use crate::sources::mpi::library::Library;
 use crate::{message, recorder};
-pub use process::load;
 use state::{INITIALISATIONS, Stage};
 
 #[cold]

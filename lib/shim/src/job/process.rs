@@ -1,7 +1,7 @@
 //! The life of the process around MPI: being loaded, forking and exiting.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::finalize;
 use super::state::{INITIALISATIONS, Stage};
@@ -20,15 +20,10 @@ unsafe extern "C" {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = load;
+static ON_LOAD: extern "C" fn() = on_load;
 static NEXT_EXIT: AtomicUsize = AtomicUsize::new(0);
 
-/// Another library's constructor may call MPI before ours has run, so the first call of MPI comes here too.
-pub extern "C" fn load() {
-    static IS_LOADED: AtomicBool = AtomicBool::new(false);
-    if IS_LOADED.swap(true, Ordering::AcqRel) {
-        return;
-    }
+extern "C" fn on_load() {
     // A panic is reported as the reason why recording stopped.
     std::panic::set_hook(Box::new(|_| {}));
     message::note_original_stream();

@@ -6,6 +6,7 @@ const GO_ON: c_int = 0;
 const STOP: c_int = 4;
 
 unsafe extern "C" {
+    #[allow(clashing_extern_declarations, reason = "its second argument is of any type")]
     fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, &mut c_int) -> c_int, found: &mut c_int) -> c_int;
     fn _Unwind_GetIPInfo(frame: *mut c_void, was_interrupted: &mut c_int) -> usize;
 }

@@ -137,6 +137,20 @@ impl Team {
         self.transfer(Own::Irecv, T::zeroed(), peer)
     }
 
+    /// Returns once every rank has called it. This is a binomial tree of plain messages, since a rank
+    /// may have died long ago, and libraries bear a failed message better than a failed collective.
+    pub fn barrier(&self) -> io::Result<()> {
+        let strides = (0..usize::BITS).map(|level| 1 << level).skip_while(|&stride| stride <= self.rank);
+        let mut children = strides.map(|stride| self.rank + stride).take_while(|&child| child < self.ranks);
+        children.clone().try_for_each(|child| self.receive::<u8>(child).map(drop))?;
+        if let Some(level) = self.rank.checked_ilog2() {
+            let parent = self.rank - (1 << level);
+            self.send(parent, 0u8)?;
+            self.receive::<u8>(parent)?;
+        }
+        children.try_for_each(|child| self.send(child, 0u8))
+    }
+
     /// Sends the outgoing pieces of `batch` and receives the incoming, which lie end to end in `buffers`.
     pub fn exchange(&self, batch: &Batch, buffers: Buffers) -> io::Result<Buffers> {
         lend(buffers, |Buffers { outgoing, incoming }| {
