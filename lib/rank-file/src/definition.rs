@@ -55,6 +55,9 @@ pub struct Process {
     pub program: String,
     /// First line of the MPI library's version text.
     pub mpi_library: String,
+    /// Only for a rank without MPI: when its process started, by the host's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_ns: Option<u64>,
     /// Nanoseconds since 1970 at which the host's clock read zero.
     pub epoch_unix_ns: i64,
     /// A short list of scheduler and MPI variables. Only rank 0 is sure to have them.

@@ -93,6 +93,7 @@ fn attach(library: &Library, settings: &Settings, job: &Job) -> io::Result<Arc<R
             pid: std::process::id(),
             program: job.program.clone(),
             mpi_library: library.title.clone(),
+            started_ns: None,
             environment: rankfold_launch::kept_environment(),
         };
         let header = FileHeader::new(run.id, job.rank, job.ranks);
