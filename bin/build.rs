@@ -21,6 +21,7 @@ fn main() {
 fn build_file_functions() {
     const SOURCE: &str = "../lib/shim-io/src/lib.rs";
     println!("cargo::rerun-if-changed={SOURCE}");
+    println!("cargo::rerun-if-changed=../lib/shim/src/symbols/next.rs");
     let built = Command::new(variable("RUSTC"))
         .args([
             SOURCE,

@@ -3,6 +3,6 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,--hash-style=both");
     // NVTX may load and unload us in a process that lost `LD_PRELOAD`, and our exit handler must outlive that.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    // For `recorder::c_allocator`.
+    // For `allocator::c_code`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-wrap,malloc,-wrap,calloc,-wrap,free");
 }

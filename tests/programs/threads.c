@@ -1,5 +1,7 @@
 /* threads SCENARIO, under MPI_THREAD_MULTIPLE. */
 #include "ledger.h"
+#include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 enum { THREADS = 4 };
@@ -68,6 +70,73 @@ static void through_exit(void) {
     for (long at_end = rounds; rounds < at_end + 100;) usleep(100);
 }
 
+static void send_to_nobody(int times) {
+    for (int i = 0; i < times; i++) CALL(MPI_Send(NULL, 0, MPI_CHAR, MPI_PROC_NULL, i % 7, WORLD));
+}
+
+static pthread_t start_thread(size_t stack_bytes, void *(*work)(void *)) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, stack_bytes));
+    CHECK(!pthread_create(&thread, &attributes, work, NULL));
+    return thread;
+}
+
+static long resident_kib(void) {
+    long pages;
+    FILE *file = fopen("/proc/self/statm", "r");
+    CHECK(file && fscanf(file, "%*d %ld", &pages) == 1 && !fclose(file));
+    return pages * (getpagesize() >> 10);
+}
+
+static pthread_barrier_t everyone;
+
+static void *fill_buffers_and_stay(void *unused) {
+    send_to_nobody(2000);
+    pthread_barrier_wait(&everyone);
+    pthread_barrier_wait(&everyone);
+    return NULL;
+}
+
+/* Prints the KiB that each of many busy threads adds. */
+static void crowd(void) {
+    static pthread_t threads[400];
+    long before = resident_kib();
+    pthread_barrier_init(&everyone, NULL, COUNT(threads) + 1);
+    for (int i = 0; i < COUNT(threads); i++) threads[i] = start_thread(128 << 10, fill_buffers_and_stay);
+    pthread_barrier_wait(&everyone);
+    SAY("%ld\n", (resident_kib() - before) / COUNT(threads));
+    pthread_barrier_wait(&everyone);
+    for (int i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
+    end();
+}
+
+static void *send_a_few(void *unused) {
+    send_to_nobody(3);
+    return NULL;
+}
+
+/* Far more threads than get a number of their own, a few at a time. */
+static void churn(void) {
+    for (int round = 0; round < 500; round++) in_threads(1 + round % THREADS, send_a_few);
+    end();
+}
+
+static void churn_and_die(void) {
+    for (int round = 0; round < 500; round++) in_threads(1, send_a_few);
+    raise(SIGKILL);
+}
+
+static void *send_many(void *unused) {
+    send_to_nobody(10000);
+    return NULL;
+}
+
+static void small_stack(void) {
+    pthread_join(start_thread(PTHREAD_STACK_MIN, send_many), NULL);
+    end();
+}
+
 static void *whole_life(void *unused) {
     begin_threaded();
     CALL(MPI_Barrier(WORLD));
@@ -77,7 +146,10 @@ static void *whole_life(void *unused) {
 
 int main(int argc, char **argv) {
     if (!strcmp(argv[1], "off_main")) return in_threads(1, whole_life), 0;
-    const struct scenario scenarios[] = {SCENARIO(at_once), SCENARIO(short_lived), SCENARIO(through_exit)};
+    const struct scenario scenarios[] = {
+        SCENARIO(at_once), SCENARIO(short_lived),   SCENARIO(through_exit), SCENARIO(crowd),
+        SCENARIO(churn),   SCENARIO(churn_and_die), SCENARIO(small_stack),
+    };
     begin_threaded();
     run_scenario(scenarios, COUNT(scenarios), argv[1]);
 }

@@ -17,6 +17,7 @@ mod launch;
 mod lifecycle;
 mod marks;
 mod measured_runs;
+mod memory;
 mod messages;
 mod meters;
 mod names;

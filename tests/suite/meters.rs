@@ -39,6 +39,17 @@ fn events_are_told_apart_in_computation_and_mpi() {
 }
 
 #[test]
+fn threads_may_enter_a_new_region_together() {
+    let job = Mpi::any().job("marks/first_entries.c").alone().options(["--counters", "page-faults"]);
+    let profile = job.run().profile();
+    assert!(count(&profile, None, Part::Computation, "page-faults") >= 4000);
+    for name in (0..500).map(|number| format!("region {number}")) {
+        let faults = count(&profile, Some(&name), Part::Computation, "page-faults");
+        assert!(faults < 1000, "{name} stayed open, and has {faults} faults");
+    }
+}
+
+#[test]
 fn the_list_has_every_event_once() {
     let listed = tool("rankfold-run").arg("--list-counters").finish().succeeded().stdout;
     assert!(listed.lines().any(|line| line.contains("task-clock") && line.contains("nanoseconds")));

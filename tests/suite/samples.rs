@@ -159,12 +159,35 @@ fn the_program_keeps_its_signals_and_children() {
 }
 
 #[test]
-fn sampling_gives_way_to_a_program_that_wants_its_signal() {
-    for (scenario, work_ms) in [("takes_signal_first", 0), ("takes_signal_later", 100)] {
+fn a_program_with_a_handler_for_the_samplers_signal_gets_only_its_own() {
+    for (scenario, work_ms) in [
+        ("takes_signal_first", 100),
+        ("takes_signal_later", 200),
+        ("handles_everything", 200),
+        ("own_timer", 200),
+    ] {
         let profile = alone("hazards.c", scenario).run().profile();
-        assert!(profile.notes.iter().any(|note| note.text.contains("SIGURG")), "{:?}", profile.notes);
+        assert!(!profile.notes.iter().any(|note| note.text.contains("SIGURG")), "{:?}", profile.notes);
         assert_near(function(&profile, "work").total_ns, work_ms);
     }
+}
+
+#[test]
+fn a_program_that_blocks_the_samplers_signal_finds_its_own_pending() {
+    for scenario in ["by_sigwait", "by_signalfd", "by_unblocking"] {
+        let profile = alone("hazards.c", scenario).run().profile();
+        assert!(profile.notes.iter().any(|note| note.text.contains("SIGURG")), "{:?}", profile.notes);
+        assert_near(function(&profile, "work").total_ns, 200);
+    }
+}
+
+#[test]
+fn mpi_may_start_in_a_constructor() {
+    let library = Mpi::any().compile("sampled/starts_early.c", &["-DLIBRARY", "-shared", "-fPIC"]);
+    let program =
+        Mpi::any().compile("sampled/starts_early.c", &["-Wl,--no-as-needed", library.to_str().unwrap()]);
+    let profile = Job::new(Mpi::any(), program).alone().options(["--sample"]).run().profile();
+    assert_near(time_through(&profile, &["main", "work"]), 200);
 }
 
 #[test]

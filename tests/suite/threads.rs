@@ -1,6 +1,8 @@
 //! Programs that call MPI from several threads.
 
-use rankfold_tests::{Mpi, ProfileExt};
+use std::os::unix::process::ExitStatusExt;
+
+use rankfold_tests::{Job, Mpi, ProfileExt};
 
 #[test]
 fn threads_that_swap_handles_leave_nothing_unmatched() {
@@ -41,4 +43,32 @@ fn a_first_call_from_inside_malloc_does_not_deadlock() {
     for mpi in Mpi::all() {
         mpi.job("malloc_hook.c").ranks(1).run_ledger();
     }
+}
+
+fn alone(scenario: &str) -> Job {
+    Mpi::any().job("threads.c").args([scenario]).alone()
+}
+
+#[test]
+fn a_busy_thread_takes_at_most_128_kib() {
+    let [bare, traced] =
+        [alone("crowd").untraced().finish().succeeded().stdout, alone("crowd").run_ledger().stdout]
+            .map(|kib| kib.trim().parse::<u64>().unwrap());
+    assert!(traced <= bare + 128, "{traced} KiB, and {bare} untraced");
+}
+
+#[test]
+fn threads_that_take_over_a_buffer_lose_nothing() {
+    assert_eq!(alone("churn").run_ledger().profile().ranks[0].threads, 256);
+    let killed = alone("churn_and_die");
+    assert_eq!(killed.finish().status.signal(), Some(9));
+    assert_eq!(killed.recording().merged().calls("MPI_Send"), 1500);
+}
+
+#[test]
+fn the_smallest_stack_is_enough() {
+    alone("small_stack").run_ledger();
+    alone("small_stack")
+        .options(["--sample", "--sample-rate", "1000", "--counters", "task-clock"])
+        .run_ledger();
 }

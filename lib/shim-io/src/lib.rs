@@ -2,27 +2,21 @@
 //!
 //! It is a library of its own so that, without `--io`, a program's calls do not pass through us at all.
 //! It knows nothing of recording. All arguments are integer-class, and travel as six words.
-//! `bin/build.rs` compiles this one file by itself, so it can use no other crate.
+//! `bin/build.rs` compiles it without cargo, so it can use no other crate.
 
-use std::ffi::{CStr, c_char, c_int};
-use std::sync::atomic::{AtomicUsize, Ordering};
+#[path = "../../shim/src/symbols/next.rs"]
+mod next;
 
-const RTLD_NEXT: isize = -1;
+use std::ffi::c_int;
+
+use next::{NextDefinition, next_definitions};
+
 const ENOSYS: c_int = 38;
 
-unsafe extern "C" {
-    fn dlsym(scope: isize, name: *const c_char) -> usize;
-    fn dlerror() -> *const c_char;
-    fn __errno_location() -> *mut c_int;
-}
+type Real = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> isize;
 
-fn next(name: &[u8], known: &AtomicUsize) -> Option<usize> {
-    if known.load(Ordering::Relaxed) == 0 {
-        let name = CStr::from_bytes_with_nul(name).ok()?;
-        // SAFETY: a valid name.
-        known.store(unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }, Ordering::Relaxed);
-    }
-    Some(known.load(Ordering::Relaxed)).filter(|&address| address != 0)
+unsafe extern "C" {
+    fn __errno_location() -> *mut c_int;
 }
 
 /// For a function that is newer than the C library.
@@ -35,29 +29,15 @@ fn absent() -> isize {
 macro_rules! interpose {
     ($($entry:ident: $($name:ident)*;)*) => {$(
         unsafe extern "C-unwind" {
-            fn $entry(real: usize, words: &[usize; 6]) -> isize;
+            fn $entry(real: Real, words: &[usize; 6]) -> isize;
         }
         $(const _: () = {
-            static REAL: AtomicUsize = AtomicUsize::new(0);
-            const NAME: &[u8] = concat!(stringify!($name), "\0").as_bytes();
-
-            // The first call may come from a signal handler, where looking up a name is not safe.
-            #[used]
-            #[unsafe(link_section = ".init_array")]
-            static ON_LOAD: extern "C" fn() = {
-                extern "C" fn on_load() {
-                    if next(NAME, &REAL).is_none() {
-                        // SAFETY: it clears the failure that the program might see.
-                        unsafe { dlerror() };
-                    }
-                }
-                on_load
-            };
+            next_definitions! { unsafe REAL = stringify!($name) => Real; }
 
             #[unsafe(export_name = stringify!($name))]
             unsafe extern "C-unwind" fn ours(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
                 // SAFETY: the program's own call, of a function that this entry knows.
-                next(NAME, &REAL).map_or_else(absent, |real| unsafe { $entry(real, &[a, b, c, d, e, f]) })
+                REAL.get().map_or_else(absent, |real| unsafe { $entry(real, &[a, b, c, d, e, f]) })
             }
         };)*
     )*};

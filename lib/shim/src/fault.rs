@@ -5,7 +5,7 @@ use std::mem::zeroed;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
-use crate::recorder;
+use crate::state;
 
 /// Runs `work`. If it panics, recording stops and says so.
 #[inline(always)]
@@ -17,8 +17,9 @@ pub fn shielded<T>(work: impl FnOnce() -> T) -> Option<T> {
 #[inline(never)]
 fn stop_after(panic: Box<dyn std::any::Any + Send>) {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    let _ =
-        catch_unwind(|| recorder::stop(&format!("Rankfold failed ({})", text.unwrap_or("no reason given"))));
+    if state::is_on() {
+        state::fail(format!("Rankfold failed ({})", text.unwrap_or("no reason given")).leak());
+    }
 }
 
 /// Whether `RANKFOLD_TEST_FAULT=POINT` or `POINT:RANK` asks for a fault here. Nothing else lets a test
@@ -53,15 +54,42 @@ pub fn signal_set(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     }
 }
 
+/// All but those that the C library keeps for itself.
+pub fn all_signals() -> libc::sigset_t {
+    let mut set = signal_set([]);
+    // SAFETY: it only writes the set.
+    unsafe { libc::sigfillset(&mut set) };
+    set
+}
+
+/// Changes the calling thread's real mask, and returns the one before. The C library's functions would
+/// lead to the sampler's, which keep the mask that the program believes it has.
+pub fn change_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
+    const KERNELS_SET_BYTES: usize = 8;
+    let mut before = signal_set([]);
+    // SAFETY: both sets are larger than the kernel's.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, set, &raw mut before, KERNELS_SET_BYTES) };
+    before
+}
+
 impl Unnoticed {
     pub fn begin() -> Self {
-        // SAFETY: each call is given valid places to write.
-        unsafe {
-            let mut saved = Self { errno: *libc::__errno_location(), mask: zeroed(), cancel_state: 0 };
-            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut saved.cancel_state);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(WRITE_SIGNALS), &mut saved.mask);
-            saved
-        }
+        Self::blocking(&signal_set(WRITE_SIGNALS))
+    }
+
+    /// For a short while with a lock held: no handler of the program's runs on this thread, to call us again.
+    pub fn without_handlers() -> Self {
+        Self::blocking(&all_signals())
+    }
+
+    fn blocking(signals: &libc::sigset_t) -> Self {
+        let mut cancel_state = 0;
+        // SAFETY: `errno` and the state of cancellation are this thread's own.
+        let errno = unsafe {
+            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
+            *libc::__errno_location()
+        };
+        Self { errno, mask: change_mask(libc::SIG_BLOCK, signals), cancel_state }
     }
 }
 
@@ -73,7 +101,7 @@ impl Drop for Unnoticed {
                 WRITE_SIGNALS.into_iter().filter(|&signal| libc::sigismember(&self.mask, signal) == 0),
             );
             while libc::sigtimedwait(&ours, null_mut(), &zeroed()) > 0 {}
-            libc::pthread_sigmask(libc::SIG_UNBLOCK, &ours, null_mut());
+            change_mask(libc::SIG_SETMASK, &self.mask);
             pthread_setcancelstate(self.cancel_state, &mut 0);
             *libc::__errno_location() = self.errno;
         }

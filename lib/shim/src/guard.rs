@@ -1,11 +1,10 @@
 //! Marks a thread as being inside a call, so that the calls beneath it are not taken for the program's.
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
 
 use crate::arch;
-use crate::recorder::Thread;
 
+pub const THREAD_STATES: usize = 16;
 /// Above every stack.
 const OWN_WORK: usize = usize::MAX;
 
@@ -22,7 +21,8 @@ struct Inside {
 /// What each thread has from its birth. All zeros is a thread outside any call, and yet to record.
 pub struct Local {
     inside: Cell<Inside>,
-    pub thread: Cell<*mut Thread>,
+    /// The values of each `PerThread`.
+    pub states: [Cell<*mut ()>; THREAD_STATES],
     pub is_compressing: Cell<bool>,
 }
 
@@ -49,34 +49,9 @@ impl Local {
         self.inside.get().stack_pointer == OWN_WORK
     }
 
-    /// Whether the stack shows that the outer call is gone, although nothing has overwritten its frame.
-    /// This unwinds, so it is for the rare calls that come from the program while it seems to be inside MPI.
-    pub fn was_abandoned(&self) -> bool {
-        const GO_ON: c_int = 0;
-        const STOP: c_int = 4;
-        unsafe extern "C" {
-            fn _Unwind_Backtrace(
-                visit: extern "C" fn(*mut c_void, &mut Search) -> c_int,
-                search: &mut Search,
-            ) -> c_int;
-            fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
-        }
-        #[repr(C)]
-        struct Search {
-            outer: usize,
-            reached: usize,
-        }
-        extern "C" fn visit(frame: *mut c_void, search: &mut Search) -> c_int {
-            // SAFETY: the unwinder's own context.
-            search.reached = unsafe { _Unwind_GetCFA(frame) };
-            if search.reached < search.outer { GO_ON } else { STOP }
-        }
-        let mut search = Search { outer: self.inside.get().stack_pointer, reached: 0 };
-        if search.outer != OWN_WORK {
-            // SAFETY: `visit` takes what is given here.
-            unsafe { _Unwind_Backtrace(visit, &mut search) };
-        }
-        search.reached > search.outer
+    /// Where the call was made that this thread seems to be inside.
+    pub fn outer_stack_pointer(&self) -> Option<usize> {
+        Some(self.inside.get().stack_pointer).filter(|&outer| outer != OWN_WORK)
     }
 
     pub fn admits_callbacks(&self) -> bool {

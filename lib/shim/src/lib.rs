@@ -4,6 +4,7 @@
 //! [`recorder`] stores. [`job`] starts the recording in `MPI_Init` and folds it in `MPI_Finalize`.
 //! Nothing here may harm the program: on any fault, recording stops and calls pass through.
 
+mod allocator;
 mod arch;
 mod fault;
 mod guard;
@@ -15,13 +16,12 @@ mod modules;
 mod recorder;
 mod settings;
 mod sources;
+mod state;
 mod symbols;
+mod threads;
+mod unwind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// The program's own allocator may be the very thing that is calling.
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 
 /// A panic stops recording, after which the state is only read to end in good order.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,6 +1,7 @@
 //! The executable and the shared libraries that are loaded, as the dynamic loader describes them.
 
-use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::borrow::Cow;
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -15,21 +16,52 @@ use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use rankfold_rank_file::{Definition, Module};
 
-use crate::{locked, recorder};
+use crate::{locked, recorder, state};
 
 /// Its memory may be read only while it stays loaded.
 #[derive(Clone)]
 pub struct Loaded {
     /// Empty for the executable.
-    pub name: CString,
+    pub name: Cow<'static, CStr>,
     pub bias: usize,
-    pub headers: Vec<Elf64_Phdr>,
+    pub headers: Cow<'static, [Elf64_Phdr]>,
     /// How many modules the process had loaded and unloaded when this was seen.
     pub loader_changes: u64,
 }
 
+/// A section's bytes, and the address that they were loaded at.
+pub struct Section {
+    pub address: u64,
+    pub bytes: Cow<'static, [u8]>,
+}
+
+pub struct UnwindSections {
+    /// `.eh_frame_hdr`.
+    pub index: Section,
+    /// `.eh_frame`, up to the end of its segment.
+    pub rules: Section,
+}
+
+impl UnwindSections {
+    /// A copy that outlives the module. `None` if there is no memory for one.
+    pub fn copy(&self) -> Option<Self> {
+        let copy = |section: &Section| {
+            let mut bytes = Vec::new();
+            (state::is_on() && bytes.try_reserve_exact(section.bytes.len()).is_ok()).then_some(())?;
+            bytes.extend_from_slice(&section.bytes);
+            Some(Section { address: section.address, bytes: bytes.into() })
+        };
+        Some(Self { index: copy(&self.index)?, rules: copy(&self.rules)? })
+    }
+}
+
 /// Shows `visit` each module, none of which can be unloaded meanwhile, until it answers.
-pub fn find_map<T, F: FnMut(Loaded) -> Option<T>>(visit: F) -> Option<T> {
+pub fn find_map<T>(mut visit: impl FnMut(Loaded) -> Option<T>) -> Option<T> {
+    find_map_in_place(|module| visit(module.into_owned()))
+}
+
+/// As [`find_map`], without allocating: a module's name and headers are the loader's own, and go when it does.
+fn find_map_in_place<T, F: FnMut(Loaded) -> Option<T>>(visit: F) -> Option<T> {
     unsafe extern "C" fn step<T, F: FnMut(Loaded) -> Option<T>>(
         info: *mut dl_phdr_info,
         _: usize,
@@ -38,7 +70,7 @@ pub fn find_map<T, F: FnMut(Loaded) -> Option<T>>(visit: F) -> Option<T> {
         // SAFETY: the loader describes a module, and hands back the state that is given below.
         unsafe {
             let (info, (visit, answer)) = (&*info, &mut *state.cast::<(F, Option<T>)>());
-            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()).to_vec();
+            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()).into();
             let loaded = Loaded {
                 name: CStr::from_ptr(info.dlpi_name).into(),
                 bias: info.dlpi_addr as usize,
@@ -63,21 +95,18 @@ pub fn for_each(mut visit: impl FnMut(Loaded)) {
     });
 }
 
-/// How many modules have ever been loaded.
-pub fn loads() -> usize {
-    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, loads: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a module, and hands back the place that is given below.
-        unsafe { *loads.cast() = (*info).dlpi_adds as usize };
-        1
-    }
-    let mut loads = 0usize;
-    // SAFETY: `first` knows the type of the place.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut loads).cast()) };
-    loads
+/// How many modules have ever been loaded or unloaded.
+pub fn loader_changes() -> u64 {
+    find_map_in_place(|module| Some(module.loader_changes)).unwrap_or(0)
 }
 
 pub fn containing(address: usize) -> Option<Loaded> {
-    find_map(|module| module.segment_at(address).is_some().then_some(module))
+    find_map_in_place(|module| module.segment_at(address).is_some().then(|| module.into_owned()))
+}
+
+/// For the address of a live frame, whose module cannot be unloaded. This does not allocate.
+pub fn unwind_sections_at(address: usize) -> Option<UnwindSections> {
+    find_map_in_place(|module| module.segment_at(address).map(|_| module.unwind_sections()))?
 }
 
 /// The exported function that holds `address`.
@@ -91,6 +120,10 @@ pub fn function_at(address: usize) -> Option<String> {
 }
 
 impl Loaded {
+    fn into_owned(self) -> Self {
+        Self { name: self.name.into_owned().into(), headers: self.headers.into_owned().into(), ..self }
+    }
+
     pub fn addresses(&self, header: &Elf64_Phdr) -> Range<usize> {
         let start = self.bias.wrapping_add(header.p_vaddr as usize);
         start..start + header.p_memsz as usize
@@ -133,38 +166,16 @@ impl Loaded {
         })
     }
 
-    /// `.eh_frame_hdr`, and `.eh_frame` up to the end of its segment. `None` if it has none.
-    pub fn unwind_sections(&self) -> Option<[&'static [u8]; 2]> {
+    /// `None` if it has none.
+    pub fn unwind_sections(&self) -> Option<UnwindSections> {
         /// How every linker stores the index's pointer to the tables: 32 bits, from the pointer itself.
         const RELATIVE_I32: u8 = 0x1b;
         let index_at = self.addresses(self.headers_of(PT_GNU_EH_FRAME).next()?);
         let index = self.bytes_from(index_at.start)?.get(..index_at.len())?;
         let &[_, RELATIVE_I32, _, _, a, b, c, d, ..] = index else { return None };
         let tables_at = (index_at.start + 4).wrapping_add_signed(i32::from_ne_bytes([a, b, c, d]) as isize);
-        Some([index, self.bytes_from(tables_at)?])
-    }
-
-    /// The module as framehop needs it.
-    pub fn unwind_tables(&self) -> Option<framehop::Module<&'static [u8]>> {
-        let [index, tables] = self.unwind_sections()?;
-        let in_file = |bytes: &[u8]| {
-            let start = (bytes.as_ptr() as usize - self.bias) as u64;
-            start..start + bytes.len() as u64
-        };
-        let sections = framehop::ExplicitModuleSectionInfo {
-            eh_frame_hdr_svma: Some(in_file(index)),
-            eh_frame_hdr: Some(index),
-            eh_frame_svma: Some(in_file(tables)),
-            eh_frame: Some(tables),
-            ..Default::default()
-        };
-        let range = self.range();
-        Some(framehop::Module::new(
-            String::new(),
-            range.start as u64..range.end as u64,
-            self.bias as u64,
-            sections,
-        ))
+        let section = |bytes: &'static [u8]| Section { address: bytes.as_ptr() as u64, bytes: bytes.into() };
+        Some(UnwindSections { index: section(index), rules: section(self.bytes_from(tables_at)?) })
     }
 
     /// The loader's name may be relative to a directory that the program has left; the kernel's is not.
@@ -227,7 +238,7 @@ pub fn while_writable(module: &Loaded, address: usize, bytes: usize, write: impl
 }
 
 /// As [`Loaded::define`], also for a module that may have been unloaded since it was described.
-pub fn define(name: CString, range: Range<usize>, describe: impl FnOnce() -> Module) {
+pub fn define(name: Cow<'static, CStr>, range: Range<usize>, describe: impl FnOnce() -> Module) {
     let (mut defined, key) = (locked(&DEFINED), (range, name));
     if !defined.contains(&key) {
         defined.push(key);
@@ -235,7 +246,7 @@ pub fn define(name: CString, range: Range<usize>, describe: impl FnOnce() -> Mod
     }
 }
 
-static DEFINED: Mutex<Vec<(Range<usize>, CString)>> = Mutex::new(Vec::new());
+static DEFINED: Mutex<Vec<(Range<usize>, Cow<'static, CStr>)>> = Mutex::new(Vec::new());
 
 /// Defines the modules that have taken the place of defined ones, so that their calls are not
 /// put down to lines of the modules that were unloaded.

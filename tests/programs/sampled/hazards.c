@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/signalfd.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -82,6 +83,92 @@ static void takes_signal_later(void) {
     expect_own_urgent_signal();
 }
 
+static void die(int signal) { _exit(100 + signal); }
+
+/* As PETSc does. */
+static void handles_everything(void) {
+    struct sigaction seen;
+    for (int number = 1; number < 32; number++)
+        if (number != SIGCHLD) signal(number, die);
+    start();
+    for (int number = 1; number < 32; number++)
+        if (number != SIGCHLD) signal(number, die);
+    work(0.2);
+    CHECK(!sigaction(SIGURG, NULL, &seen) && seen.sa_handler == die);
+}
+
+static char small_stack[16 << 10];
+
+static void inspect(int signal, siginfo_t *info, void *context) {
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    CHECK(sigismember(&mask, SIGURG) && sigismember(&mask, SIGUSR1) && !sigismember(&mask, SIGUSR2));
+    CHECK((char *)&mask > small_stack && (char *)&mask < small_stack + sizeof small_stack);
+    handled += info->si_value.sival_int;
+}
+
+/* The program's own timer sends the signal, to a handler with every flag. */
+static void own_timer(void) {
+    struct sigaction action = {.sa_sigaction = inspect, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND};
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGURG, .sigev_value = {42}};
+    timer_t timer;
+    sigaddset(&action.sa_mask, SIGUSR1);
+    CHECK(!sigaltstack(&(stack_t){.ss_sp = small_stack, .ss_size = sizeof small_stack}, NULL));
+    CHECK(!sigaction(SIGURG, &action, NULL) && !timer_create(CLOCK_MONOTONIC, &event, &timer));
+    sigset_t urgent;
+    sigemptyset(&urgent), sigaddset(&urgent, SIGURG);
+    /* MPI's threads inherit the block, so the signal can only go to this one. */
+    pthread_sigmask(SIG_BLOCK, &urgent, NULL);
+    start();
+    pthread_sigmask(SIG_UNBLOCK, &urgent, NULL);
+    work(0.1);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1000}}, NULL);
+    while (!handled) usleep(1000);
+    work(0.1);
+    raise(SIGURG);
+    CHECK(handled == 42 && !sigaction(SIGURG, NULL, &action) && action.sa_handler == SIG_DFL);
+}
+
+static sigset_t block_urgent_and_work(void) {
+    sigset_t urgent, seen;
+    sigemptyset(&urgent), sigaddset(&urgent, SIGURG);
+    sigprocmask(SIG_BLOCK, &urgent, NULL);
+    start();
+    work(0.2);
+    CHECK(!sigprocmask(SIG_BLOCK, NULL, &seen) && sigismember(&seen, SIGURG));
+    return urgent;
+}
+
+static void *wait_late(void *urgent) {
+    siginfo_t info;
+    usleep(50000);
+    CHECK(sigwaitinfo(urgent, &info) == SIGURG && info.si_code == SI_USER && info.si_pid == getpid());
+    return NULL;
+}
+
+static void by_sigwait(void) {
+    sigset_t urgent = block_urgent_and_work();
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, wait_late, &urgent) && !kill(getpid(), SIGURG));
+    pthread_join(thread, NULL);
+    CHECK(sigtimedwait(&urgent, NULL, &(struct timespec){0}) < 0);
+}
+
+static void by_signalfd(void) {
+    sigset_t urgent = block_urgent_and_work();
+    struct signalfd_siginfo info;
+    int descriptor = signalfd(-1, &urgent, SFD_NONBLOCK);
+    CHECK(read(descriptor, &info, sizeof info) < 0 && !raise(SIGURG));
+    CHECK(read(descriptor, &info, sizeof info) > 0 && info.ssi_signo == SIGURG && info.ssi_code == SI_TKILL);
+    CHECK(read(descriptor, &info, sizeof info) < 0);
+}
+
+static void by_unblocking(void) {
+    signal(SIGURG, count);
+    sigset_t urgent = block_urgent_and_work();
+    CHECK(!raise(SIGURG) && !handled && !sigprocmask(SIG_UNBLOCK, &urgent, NULL) && handled == 1);
+}
+
 static void *nothing(void *none) { return none; }
 
 static void children(void) {
@@ -152,7 +239,8 @@ int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
         SCENARIO(sleeps),   SCENARIO(own_profiler), SCENARIO(blocks_all),   SCENARIO(takes_signal_first),
         SCENARIO(children), SCENARIO(unloads),      SCENARIO(other_stacks), SCENARIO(takes_signal_later),
-        SCENARIO(reuses_descriptors),
+        SCENARIO(reuses_descriptors), SCENARIO(handles_everything), SCENARIO(own_timer), SCENARIO(by_sigwait),
+        SCENARIO(by_signalfd), SCENARIO(by_unblocking),
     };
     arguments = argv;
     run_scenario(scenarios, COUNT(scenarios), argc > 1 ? argv[1] : NULL);

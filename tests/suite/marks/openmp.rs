@@ -42,6 +42,13 @@ fn idle_time_is_divided_by_its_cause() {
 }
 
 #[test]
+fn waits_of_microseconds_for_a_lock_count_on_any_processor() {
+    let profile = Mpi::any().job("marks/short_locks.c").alone().options(["--openmp"]).run().profile();
+    let time = profile.openmp.unwrap().thread_time;
+    assert!(time.lock_ns >= 29 * MS / 10, "{time:?}");
+}
+
+#[test]
 fn nothing_is_recorded_unless_asked_for() {
     assert_eq!(on_llvm().run().profile().openmp, None);
 }

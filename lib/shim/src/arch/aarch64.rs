@@ -86,17 +86,6 @@ pub fn counter() -> u64 {
 /// The kernel's name for [`counter`], which it offers as a clock only while it is steady on all cores.
 pub const CLOCK_SOURCE: &str = "arch_sys_counter";
 
-pub fn unwind_registers(caller: Caller) -> framehop::UnwindRegsNative {
-    let Caller { return_address, stack_pointer, frame_pointer } = caller;
-    let mask = framehop::aarch64::PtrAuthMask::from_max_known_address(stack_pointer as u64);
-    framehop::UnwindRegsNative::new_with_ptr_auth_mask(
-        mask,
-        return_address as u64,
-        stack_pointer as u64,
-        frame_pointer as u64,
-    )
-}
-
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 pub const GENERAL_REGISTERS: usize = 32;
 pub const FRAME_POINTER: usize = 29;

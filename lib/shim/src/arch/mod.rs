@@ -30,7 +30,7 @@ pub struct Registers {
     pub general: [u64; GENERAL_REGISTERS],
 }
 
-pub const THREAD_LOCAL_BYTES: usize = 40;
+pub const THREAD_LOCAL_BYTES: usize = 160;
 
 // Rust's own thread-locals cost a call into the loader from a shared library. A preloaded one can
 // use the initial-exec model, which is a load and an add.

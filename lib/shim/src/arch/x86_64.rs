@@ -86,11 +86,6 @@ pub fn counter() -> u64 {
 /// The kernel's name for [`counter`], which it offers as a clock only while it is steady on all cores.
 pub const CLOCK_SOURCE: &str = "tsc";
 
-pub fn unwind_registers(caller: Caller) -> framehop::UnwindRegsNative {
-    let Caller { return_address, stack_pointer, frame_pointer } = caller;
-    framehop::UnwindRegsNative::new(return_address as u64, stack_pointer as u64, frame_pointer as u64)
-}
-
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 /// The last stands for the return address.
 pub const GENERAL_REGISTERS: usize = 17;

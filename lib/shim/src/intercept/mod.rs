@@ -41,6 +41,8 @@ impl<const FUNCTION: u16> StubTarget for Wrapper<FUNCTION> {
 #[cold]
 #[inline(never)]
 fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
+    // A library's constructor may call MPI before ours has run.
+    crate::sources::load();
     if export.linked.load(Ordering::Acquire) == 0
         && let Some(stub) = library::private_stub(export, caller)
     {
@@ -53,7 +55,7 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
     let local = Local::get();
     let is_from_mpi = export.is_profiling
         || Library::get().is_none_or(|library| library.addresses.contains(&caller.return_address));
-    let is_nested = local.is_nested(caller.stack_pointer) && (is_from_mpi || !local.was_abandoned());
+    let is_nested = local.is_nested(caller.stack_pointer) && (is_from_mpi || !was_abandoned(local, caller));
     let is_programs = || !export.is_profiling || site::origin(caller.return_address) == Origin::Binding;
     // An error handler may finalise. Beneath `MPI_Finalize`, though, that is the same call on its way.
     if is_nested && !(local.admits_callbacks() != (arguments.row().kind == Kind::Finalize) && is_programs()) {
@@ -67,6 +69,12 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
     let _guard = unsafe { local.enter(caller.stack_pointer, is_nested) };
     let call = || record(export, next, arguments, caller);
     if is_nested { call() } else { crate::sources::counters::around_call(call) }
+}
+
+/// Whether the stack shows that the outer call is gone, although nothing has overwritten its frame.
+/// This unwinds, so it is for the rare calls that come from the program while it seems to be inside MPI.
+fn was_abandoned(local: &Local, caller: Caller) -> bool {
+    local.outer_stack_pointer().and_then(|outer| crate::unwind::has_frame_at(caller, outer)) == Some(false)
 }
 
 #[inline(always)]

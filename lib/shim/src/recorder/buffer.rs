@@ -2,75 +2,25 @@
 //!
 //! The process may die between any two stores, so each change takes effect with the store of one word.
 
-use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
+use std::sync::atomic::{Ordering, compiler_fence};
 
-use rankfold_rank_file::{CHUNK_RECORDS, LiveHeader, LiveImage, LiveState, Record, Shape, Tick};
+use rankfold_rank_file::{LiveHeader, LiveState, Record, Shape, Tick};
 
+use super::image::Image;
 use super::{clock, output};
 
 /// Polls further apart than this have work between them, and are recorded one by one.
-const TIGHT_POLL_NS: i64 = 2000;
-
-/// Memory that one thread writes, while others may copy the records that its state counts.
-#[derive(Clone, Copy)]
-pub struct Image(NonNull<LiveImage>);
-
-// SAFETY: see above; counted records change only under the lock of the output.
-unsafe impl Send for Image {}
-
-impl Image {
-    /// # Safety
-    /// `memory` is aligned and initialised, and stays mapped while this or a copy is used.
-    pub unsafe fn at(memory: *mut u8) -> Self {
-        Self(NonNull::new(memory.cast()).expect("a mapping is never at zero"))
-    }
-
-    #[inline(always)]
-    pub fn header(self) -> *mut LiveHeader {
-        self.0.as_ptr().cast()
-    }
-
-    #[inline(always)]
-    fn record(self, index: usize) -> Option<*mut Record> {
-        // SAFETY: within the image.
-        (index < CHUNK_RECORDS).then(|| unsafe { &raw mut (*self.0.as_ptr()).records[index] })
-    }
-
-    #[inline(always)]
-    fn state_word(&self) -> &AtomicU64 {
-        // SAFETY: aligned, and only ever accessed through this.
-        unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).state.0) }
-    }
-
-    #[inline(always)]
-    pub fn state(self) -> LiveState {
-        LiveState(self.state_word().load(Ordering::Acquire))
-    }
-
-    #[inline(always)]
-    pub fn set_state(self, state: LiveState) {
-        self.state_word().store(state.0, Ordering::Release);
-    }
-
-    /// The records that `state` counts.
-    pub fn records(&self, state: LiveState) -> &[Record] {
-        // SAFETY: within the image.
-        unsafe { &(&(*self.0.as_ptr()).records)[..state.records()] }
-    }
-}
+const TIGHT_POLL_NS: u64 = 2000;
 
 pub struct Buffer {
     pub(super) image: Image,
-    pub(super) lane: u16,
+    pub(super) number: u16,
     tight_poll_ticks: u64,
 }
 
 impl Buffer {
-    pub(super) fn new(image: Image, lane: u16) -> Self {
-        const MANY_TICKS: i64 = 1 << 20;
-        let tight_poll_ticks = TIGHT_POLL_NS * MANY_TICKS / clock::scale().span_ns(MANY_TICKS).max(1);
-        Self { image, lane, tight_poll_ticks: tight_poll_ticks as u64 }
+    pub(super) fn new(image: Image, number: u16) -> Self {
+        Self { image, number, tight_poll_ticks: clock::ticks_in(TIGHT_POLL_NS) }
     }
 
     #[inline(always)]
@@ -145,8 +95,14 @@ impl Buffer {
         // SAFETY: nobody reads it until the state counts it.
         unsafe { slot.write(record) };
         self.image.set_state(state.with_one_more());
-        if state.records() + 1 == CHUNK_RECORDS {
-            output::seal(self.image, self.lane);
+        if state.records() + 1 == self.image.capacity() {
+            self.seal();
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn seal(&mut self) {
+        self.image = output::seal(self.image, self.number);
     }
 }

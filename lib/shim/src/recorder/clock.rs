@@ -51,6 +51,20 @@ pub fn scale() -> TickScale {
     TickScale::through(anchor(), origin)
 }
 
+/// How many ticks make `ns`. A counter may tick 25 million times a second, or a hundred times as often.
+pub fn ticks_in(ns: u64) -> u64 {
+    /// Over less time, the slowest counters are not measured to within a percent or so.
+    const SHORTEST_MEASUREMENT_NS: u64 = 20_000;
+    static TICKS_PER_NS: OnceLock<f64> = OnceLock::new();
+    let measure = || {
+        let origin = origin();
+        while host_ns() < origin.ns + SHORTEST_MEASUREMENT_NS {}
+        let now = anchor();
+        now.tick.0.saturating_sub(origin.tick.0) as f64 / (now.ns - origin.ns) as f64
+    };
+    (ns as f64 * TICKS_PER_NS.get_or_init(measure)) as u64
+}
+
 /// The same line as [`scale`], but held at its other end, so that keeping it current is one store.
 pub fn scale_from_origin() -> TickScale {
     TickScale::through(origin(), anchor())

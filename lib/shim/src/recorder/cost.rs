@@ -1,26 +1,19 @@
 //! Estimates what recording a call costs on this machine.
 
 use std::hint::black_box;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use rankfold_rank_file::{Shape, Tick};
+use rankfold_rank_file::Shape;
 
-use super::lane::Lane;
-use super::{Buffer, clock};
-
-static SEALED_RECORDS: AtomicU64 = AtomicU64::new(0);
-static SEALING_TICKS: AtomicU64 = AtomicU64::new(0);
-
-pub fn count_seal(records: usize, started: Tick) {
-    SEALED_RECORDS.fetch_add(records as u64, Ordering::Relaxed);
-    SEALING_TICKS.fetch_add(clock::now().0.saturating_sub(started.0), Ordering::Relaxed);
-}
+use super::buffer::Buffer;
+use super::clock;
+use super::memory::BufferMemory;
+use super::output::Output;
 
 /// Nanoseconds to time and store a record, by a trial, plus those that compressing and writing one has taken.
 pub fn estimate() -> f64 {
     const CALLS: u64 = 32;
-    let Ok(lane) = Lane::new(0, 0) else { return 0.0 };
-    let mut buffer = Buffer::new(lane.image(), 0);
+    let Ok(memory) = BufferMemory::new(0, 0, rankfold_rank_file::CHUNK_RECORDS) else { return 0.0 };
+    let mut buffer = Buffer::new(memory.image(), 0);
     let trial = |_| {
         let started = clock::now();
         for _ in 0..CALLS {
@@ -32,6 +25,6 @@ pub fn estimate() -> f64 {
     };
     let scale = clock::scale();
     let ns_each = |ticks: u64, count: u64| scale.span_ns(ticks as i64) as f64 / count.max(1) as f64;
-    let sealing = ns_each(SEALING_TICKS.load(Ordering::Relaxed), SEALED_RECORDS.load(Ordering::Relaxed));
+    let sealing = Output::with(|output| ns_each(output.sealing_ticks, output.sealed_records));
     ns_each((0..8).map(trial).min().unwrap_or(0), CALLS) + sealing
 }

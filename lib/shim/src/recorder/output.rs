@@ -2,37 +2,54 @@
 //! for each full buffer, and compresses before it takes the lock.
 
 use std::io;
-use std::mem::ManuallyDrop;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use rankfold_rank_file::{
-    ChunkPlace, Definition, Encoder, End, FileHeader, LiveState, MAX_THREADS, Record, RunId,
-};
+use rankfold_rank_file::{CHUNK_RECORDS, ChunkPlace, Definition, Encoder, End, FileHeader, LiveState, RunId};
 
-use super::buffer::Image;
-use super::c_allocator::with_own_allocator;
-use super::lane::Lane;
+use super::clock;
+use super::encoders::{Waiting, with_chunk};
+use super::image::Image;
+use super::memory::BufferMemory;
 use super::rank_file::RankFile;
-use super::{announce_change, clock, cost, is_on, turn_off};
 use crate::fault::{Unnoticed, is_planted, shielded};
-use crate::{locked, message};
+use crate::state::{self, announce_change, is_on, turn_off};
+use crate::{allocator, locked, message};
 
 /// Some 20 million events before `MPI_Init`.
 const MOST_EARLY_BYTES: usize = 64 << 20;
-/// The numbers of ended threads are given out again only past this, so most programs get a track a thread.
-const FRESH_NUMBERS: usize = 256;
+/// A thread other than the first starts with room for this many records, which make 16 KiB with the header.
+const FIRST_CAPACITY: usize = 120;
+/// Whole chunks compress best, so this many of the threads that fill their first buffer get room for one.
+const MOST_FULL_SIZED: usize = 8;
+/// The rest get room for this many records, which keeps a thread under 128 KiB.
+const LATER_CAPACITY: usize = 1400;
+/// Making a live file takes far longer than starting a thread. So once numbers are given out again, the
+/// buffers of the lowest ones wait for their next threads.
+const KEPT_NUMBERS: u16 = 32;
 
-static OUTPUT: Mutex<Output> =
-    Mutex::new(Output { file: None, early: Vec::new(), early_bytes: 0, slots: Vec::new(), stopped: None });
-/// One is enough unless two threads fill their buffers at the same moment. None is ever dropped, since
-/// zstd would give our memory to `free`.
-static ENCODERS: Mutex<Vec<ManuallyDrop<Encoder>>> = Mutex::new(Vec::new());
+static OUTPUT: Mutex<Output> = Mutex::new(Output {
+    file: None,
+    early: Vec::new(),
+    early_bytes: 0,
+    slots: Vec::new(),
+    stopped: None,
+    sealed_records: 0,
+    sealing_ticks: 0,
+});
+/// That of the rank file. It has a lock of its own, so that compressing need not wait for a write.
+static HEADER: Mutex<Option<FileHeader>> = Mutex::new(None);
+static FILES_ATTACHED: AtomicU32 = AtomicU32::new(0);
 
 /// A thread number.
 #[derive(Default)]
 struct Slot {
-    lane: Option<Lane>,
+    memory: Option<BufferMemory>,
     chunks: u32,
+    /// How many threads have had this number.
+    threads: u32,
+    /// Which of the rank's files the buffer has been moved beside, counted from one.
+    file: u32,
 }
 
 pub struct Output {
@@ -43,6 +60,8 @@ pub struct Output {
     early_bytes: usize,
     slots: Vec<Slot>,
     stopped: Option<String>,
+    pub sealed_records: u64,
+    pub sealing_ticks: u64,
 }
 
 /// Stands in until the rank is known.
@@ -50,57 +69,56 @@ fn early_header() -> FileHeader {
     FileHeader::new(RunId(0), 0, 1)
 }
 
-static HEADER: std::sync::OnceLock<FileHeader> = std::sync::OnceLock::new();
-
-fn with_chunk(
-    records: &[Record],
-    place: ChunkPlace,
-    store: impl FnOnce(&[u8], FileHeader) -> io::Result<()>,
-) -> io::Result<()> {
-    let pooled = locked(&ENCODERS).pop();
-    let mut encoder = pooled.map_or_else(|| with_own_allocator(Encoder::new).map(ManuallyDrop::new), Ok)?;
-    let header = HEADER.get().copied().unwrap_or_else(early_header);
-    let scale = clock::scale();
-    let stored = store(with_own_allocator(|| encoder.records(&header, place, records, &scale))?, header);
-    locked(&ENCODERS).push(encoder);
-    stored
+fn place(state: LiveState, number: u16) -> ChunkPlace {
+    ChunkPlace { thread: number, sequence: state.sequence(), continues: state.continues() }
 }
 
-fn place(state: LiveState, lane: u16) -> ChunkPlace {
-    ChunkPlace { thread: lane, sequence: state.sequence(), continues: state.continues() }
+/// Moves the calling thread's records to the rank file. Returns its empty buffer, which may be a larger one.
+pub fn seal(image: Image, number: u16) -> Image {
+    let grown = shielded(|| {
+        store_and_empty(image, number);
+        (image.capacity() == FIRST_CAPACITY).then(|| Output::with(|output| output.grow_buffer(number)))?
+    });
+    grown.flatten().unwrap_or(image)
 }
 
-/// Moves the calling thread's records to the rank file, and empties its buffer.
-#[cold]
-#[inline(never)]
-pub fn seal(image: Image, lane: u16) {
-    shielded(|| store_and_empty(image, lane));
+/// For a thread that ends.
+pub fn release(image: Image, number: u16) {
+    let is_kept =
+        number <= KEPT_NUMBERS && Output::with(|output| output.slots[usize::from(number)].threads > 1);
+    if !is_kept {
+        store_and_empty(image, number);
+        Output::with(|output| output.close_buffer(number));
+    }
 }
 
-fn store_and_empty(image: Image, lane: u16) {
+fn store_and_empty(image: Image, number: u16) {
     let (started, state) = (clock::now(), image.state());
     let records = image.records(state);
     let Some(last) = records.last().filter(|_| is_on()) else { return };
-    assert!(!HEADER.get().is_some_and(|header| is_planted("seal", header.rank)), "a planted fault");
+    let _unnoticed = Unnoticed::without_handlers();
+    let header = *locked(&HEADER);
+    assert!(!header.is_some_and(|header| is_planted("seal", header.rank)), "a planted fault");
+    let header = header.unwrap_or_else(early_header);
     let emptied = LiveState::empty(state.sequence() + 1, last.shape.has_more());
-    let stored = with_chunk(records, place(state, lane), |chunk, header| {
-        Output::with(|output| {
-            if is_on() {
-                output.append(chunk, header)?;
-                output.slots[usize::from(lane)].chunks = emptied.sequence();
-                image.set_state(if state.is_open() { emptied.opened() } else { emptied });
-            }
-            Ok(())
-        })
+    let stored = with_chunk(&header, place(state, number), records, Waiting::Allowed, |chunk| {
+        let mut output = locked(&OUTPUT);
+        if is_on() {
+            output.append(chunk, header)?;
+            output.slots[usize::from(number)].chunks = emptied.sequence();
+            image.set_state(if state.is_open() { emptied.opened() } else { emptied });
+            output.sealed_records += records.len() as u64;
+            output.sealing_ticks += clock::now().0.saturating_sub(started.0);
+        }
+        Ok(())
     });
     if let Err(error) = stored {
         Output::with(|output| output.stop_writing(&error));
     }
-    cost::count_seal(state.records(), started);
 }
 
 pub fn store_measurements(batch: &rankfold_rank_file::measure::Batch) -> bool {
-    let Some(&header) = HEADER.get().filter(|_| is_on()) else { return false };
+    let Some(header) = locked(&HEADER).filter(|_| is_on()) else { return false };
     let chunk = batch.chunk(&header);
     Output::with(|output| {
         is_on()
@@ -113,14 +131,31 @@ pub fn store_measurements(batch: &rankfold_rank_file::measure::Batch) -> bool {
 
 impl Output {
     pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        let _unnoticed = Unnoticed::begin();
-        work(&mut locked(&OUTPUT))
+        let _unnoticed = Unnoticed::without_handlers();
+        locked(&OUTPUT).reporting_failure(work)
     }
 
-    /// For where this very thread may hold the lock, as in a signal handler that calls `exit`.
+    /// For where the lock may never be given up, as when a crashed thread's handler calls `exit`.
     pub fn try_with<T>(work: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let _unnoticed = Unnoticed::begin();
-        OUTPUT.try_lock().ok().map(|mut output| work(&mut output))
+        let _unnoticed = Unnoticed::without_handlers();
+        OUTPUT.try_lock().ok().map(|mut output| output.reporting_failure(work))
+    }
+
+    fn reporting_failure<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.report_failure();
+        let result = work(self);
+        self.report_failure();
+        result
+    }
+
+    fn report_failure(&mut self) {
+        if let Some(reason) = state::take_unreported_failure() {
+            self.report_stop(reason.to_owned());
+        }
+    }
+
+    pub fn files_attached() -> u32 {
+        FILES_ATTACHED.load(Ordering::Acquire)
     }
 
     fn append(&mut self, chunk: &[u8], made_for: FileHeader) -> io::Result<()> {
@@ -156,8 +191,11 @@ impl Output {
     }
 
     pub fn attach(&mut self, file: RankFile) {
-        HEADER.get_or_init(|| file.header);
-        self.file = Some(file);
+        *locked(&HEADER) = Some(file.header);
+        if let Some(_earlier) = self.file.replace(file) {
+            self.slots.iter_mut().filter_map(|slot| slot.memory.as_mut()).for_each(BufferMemory::leave_file);
+        }
+        FILES_ATTACHED.fetch_add(1, Ordering::Release);
         let early = std::mem::take(&mut self.early);
         if let Err(error) = early.iter().try_for_each(|chunk| self.append(chunk, early_header())) {
             self.stop_writing(&error);
@@ -190,58 +228,73 @@ impl Output {
         self.stopped = Some(reason);
     }
 
-    /// Number 0 is kept for the thread that `may_be_first`.
-    pub fn open_lane(&mut self, may_be_first: bool) -> Option<(Image, u16)> {
-        if self.slots.is_empty() {
-            self.slots.push(Slot::default());
+    /// The buffer of thread `number`, and which of the rank's files it lies beside.
+    pub fn open_buffer(&mut self, number: u16) -> Option<(Image, u32)> {
+        self.slots.resize_with(self.slots.len().max(usize::from(number) + 1), Slot::default);
+        let slot = &mut self.slots[usize::from(number)];
+        slot.threads = slot.threads.saturating_add(1);
+        if slot.memory.is_none() {
+            let capacity = if number == 0 { CHUNK_RECORDS } else { FIRST_CAPACITY };
+            (slot.memory, slot.file) = (BufferMemory::new(number, slot.chunks, capacity).ok(), 0);
         }
-        let is_free = |number: &usize| self.slots[*number].lane.is_none();
-        let reusable = (1..self.slots.len()).filter(|_| self.slots.len() >= FRESH_NUMBERS);
-        let number =
-            may_be_first.then_some(0).into_iter().chain(reusable).find(is_free).unwrap_or(self.slots.len());
-        if number >= MAX_THREADS as usize {
-            self.stop(&format!("it has more than {MAX_THREADS} recording threads at one time"));
-            return None;
-        }
-        self.slots.resize_with(self.slots.len().max(number + 1), Slot::default);
-        let lane = Lane::new(number as u16, self.slots[number].chunks);
-        let lane = lane.inspect_err(|error| self.stop(&format!("a thread got no buffer: {error}"))).ok()?;
-        Some((self.slots[number].lane.insert(lane).image(), number as u16))
+        let opened = slot.memory.as_ref().map(|memory| (memory.image(), slot.file));
+        opened.or_else(|| self.stop_for_memory())
     }
 
-    /// Gives the calling thread's lane a live file, and returns its image. `None` while the rank has no file.
-    pub fn move_to_file(&mut self, lane: u16) -> Option<Image> {
-        let (file, lane) = (self.file.as_ref()?, self.slots[usize::from(lane)].lane.as_mut()?);
-        let moved = lane.move_to_file(&file.run, &file.header);
-        let image = lane.image();
-        if let Err(error) = moved {
-            self.stop_writing(&error);
-        }
+    fn stop_for_memory<T>(&mut self) -> Option<T> {
+        self.stop(allocator::OUT_OF_MEMORY);
+        None
+    }
+
+    /// Replaces the calling thread's buffer, which is empty, with a larger one.
+    fn grow_buffer(&mut self, number: u16) -> Option<Image> {
+        let full_sized = self.buffers().filter(|memory| memory.image().capacity() == CHUNK_RECORDS).count();
+        let capacity = if full_sized <= MOST_FULL_SIZED { CHUNK_RECORDS } else { LATER_CAPACITY };
+        let memory = self.slots[usize::from(number)].memory.as_mut().filter(|_| is_on())?;
+        let Ok(larger) = memory.grown(capacity) else { return self.stop_for_memory() };
+        // The old memory stays mapped until the thread is sure to get the new image.
+        let (in_memory, smaller) =
+            (larger.image(), std::mem::ManuallyDrop::new(std::mem::replace(memory, larger)));
+        let image = self.move_to_file(number).map_or(in_memory, |(image, _)| image);
+        drop(std::mem::ManuallyDrop::into_inner(smaller));
         Some(image)
     }
 
-    /// For a thread that has sealed its buffer and ends.
-    pub fn close_lane(&mut self, lane: u16) {
-        let Some(lane) = self.slots[usize::from(lane)].lane.take_if(|_| is_on()) else { return };
+    /// Gives the calling thread's buffer a live file, and returns what [`Self::open_buffer`] now would.
+    /// `None` while the rank has no file.
+    pub fn move_to_file(&mut self, number: u16) -> Option<(Image, u32)> {
+        let (file, slot) = (self.file.as_ref()?, &mut self.slots[usize::from(number)]);
+        let memory = slot.memory.as_mut()?;
+        let moved = memory.move_to_file(&file.run, &file.header);
+        slot.file = Self::files_attached();
+        let placed = (memory.image(), slot.file);
+        if let Err(error) = moved {
+            self.stop_writing(&error);
+        }
+        Some(placed)
+    }
+
+    fn close_buffer(&mut self, number: u16) {
+        let Some(memory) = self.slots[usize::from(number)].memory.take_if(|_| is_on()) else { return };
         if let Some(file) = &self.file
             && let Ok(ranks) = file.run.ranks()
         {
-            lane.remove_file(&ranks, &file.header);
+            memory.remove_file(&ranks, &file.header);
         }
     }
 
-    pub fn lanes(&self) -> impl Iterator<Item = &Lane> {
-        self.slots.iter().filter_map(|slot| slot.lane.as_ref())
+    pub fn buffers(&self) -> impl Iterator<Item = &BufferMemory> {
+        self.slots.iter().filter_map(|slot| slot.memory.as_ref())
     }
 
     /// Renews the live files. False once there are none to renew.
     pub fn beat(&mut self, is_last: bool) -> bool {
         let Some(file) = &self.file else { return false };
-        self.lanes().for_each(Lane::show_life);
-        let lanes = self.slots.iter_mut().filter_map(|slot| slot.lane.as_mut());
-        let copied = lanes
-            .filter(|lane| !lane.is_in_file())
-            .try_for_each(|lane| lane.copy_to_file(&file.run, &file.header, is_last));
+        self.buffers().for_each(BufferMemory::show_life);
+        let buffers = self.slots.iter_mut().filter_map(|slot| slot.memory.as_mut());
+        let copied = buffers
+            .filter(|memory| !memory.is_in_file())
+            .try_for_each(|memory| memory.copy_to_file(&file.run, &file.header, is_last));
         if let Err(error) = copied {
             self.stop_writing(&error);
         }
@@ -257,6 +310,7 @@ impl Output {
         }
         let is_whole = is_on();
         turn_off();
+        self.report_failure();
         if !is_whole {
             self.beat(true);
         }
@@ -269,18 +323,19 @@ impl Output {
         if let Some(file) = self.file.take().filter(|_| is_whole && ended.is_ok())
             && let Ok(ranks) = file.run.ranks()
         {
-            self.lanes().for_each(|lane| lane.remove_file(&ranks, &file.header));
+            self.buffers().for_each(|memory| memory.remove_file(&ranks, &file.header));
         }
     }
 
     /// Copies every thread's records. Their buffers are left as they are, since the threads may go on.
     fn seal_all(&mut self) -> io::Result<()> {
         for number in 0..self.slots.len() {
-            let Some(image) = self.slots[number].lane.as_ref().map(Lane::image) else { continue };
+            let Some(image) = self.slots[number].memory.as_ref().map(BufferMemory::image) else { continue };
             let state = image.state();
             if state.records() > 0 {
                 let place = place(state, number as u16);
-                with_chunk(image.records(state), place, |chunk, header| self.append(chunk, header))?;
+                let (header, records) = (locked(&HEADER).unwrap_or_else(early_header), image.records(state));
+                with_chunk(&header, place, records, Waiting::Forbidden, |chunk| self.append(chunk, header))?;
                 self.slots[number].chunks = state.sequence() + 1;
             }
         }

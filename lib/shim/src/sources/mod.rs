@@ -1,94 +1,145 @@
-//! What a rank measures between its calls: stacks, counters, resources and the host's meters.
-//!
-//! None of it is on the way of a call unless `--counters` is given.
+//! The table of sources. A source is a folder that turns one kind of activity into records or measurements.
+//! [`source::Hooks`] says when it is called. The job calls the functions here, and they call each source.
 
 pub mod counters;
+mod events;
 mod files;
-mod hidden;
 mod labels;
-mod marks;
 mod meters;
 pub mod mpi;
 mod openmp;
-pub mod regions;
+mod regions;
 mod samples;
-mod threads;
+mod source;
+
+use std::ffi::{c_int, c_void};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankfold_launch::RunDirectory;
-use rankfold_rank_file::measure::Source;
-use rankfold_rank_file::{Definition, FileHeader};
+use rankfold_rank_file::FileHeader;
+use source::{Ending, Hooks, Source, Start, ThreadStart};
 
+use crate::fault::shielded;
 use crate::guard::Local;
 use crate::settings::options;
-use crate::{message, recorder};
+use crate::symbols::{NextDefinition, next_definitions};
+use crate::{modules, recorder, state, threads};
 
-pub use meters::beat;
+/// Sources start in this order and finish in the reverse. Meters come after counters, which they read.
+static SOURCES: [&Source; 7] = [
+    &mpi::SOURCE,
+    &regions::SOURCE,
+    &openmp::SOURCE,
+    &files::SOURCE,
+    &samples::SOURCE,
+    &counters::SOURCE,
+    &meters::SOURCE,
+];
 
-/// As the library is loaded.
-pub fn load() {
-    mpi::library::note_global_scope();
-    hidden::find_all();
-    if options().is_some_and(|options| options.sample_rate().is_some()) {
-        samples::prepare();
-    }
-    threads::watch_this();
-    marks::on_load();
+fn active() -> impl DoubleEndedIterator<Item = &'static Hooks> {
+    SOURCES.iter().filter(|source| source.switch.is_on()).map(|source| &source.hooks)
 }
 
-pub fn in_forked_child() {
-    marks::in_forked_child();
+fn call<T>(hooks: impl Iterator<Item = T>, call: impl Fn(T)) {
+    let _guard = Local::get().enter_own_work();
+    hooks.for_each(|hooks| _ = shielded(|| call(hooks)));
+}
+
+/// Only the first call does anything.
+pub fn load() {
+    static IS_LOADED: AtomicBool = AtomicBool::new(false);
+    if !IS_LOADED.load(Ordering::Relaxed) && !IS_LOADED.swap(true, Ordering::Relaxed) {
+        call(active(), |hooks| (hooks.load)());
+        begin_thread([0; SOURCES.len()]);
+    }
 }
 
 /// As the rank gets its file.
-pub fn start(run: &std::sync::Arc<RunDirectory>, file: &FileHeader) {
-    let _guard = Local::get().enter_own_work();
+pub fn start(run: &Arc<RunDirectory>, file: &FileHeader) {
     let Some(options) = options() else { return };
-    let mut troubles = Vec::new();
-    let mut groups: Vec<Box<dyn meters::Group>> = Vec::new();
-    if !options.no_resources {
-        groups.push(Box::new(meters::resources::Resources::open()));
-    }
-    if options.system {
-        groups.extend(meters::system::open(run));
-    }
-    groups.extend(counters::open(&options.counters, &mut troubles));
-    if let Some(rate) = options.sample_rate() {
-        samples::start(run, file, rate, &mut troubles);
-    }
-    threads::start_all();
-    meters::start(groups);
-    for text in troubles {
-        // The profile will name every rank; one line is enough to stop a long job for.
-        if file.rank == 0 {
-            message::say(&text);
-        }
-        trouble(text);
-    }
-    marks::on_start(file.rank);
+    load();
+    threads::adopt_process();
+    SOURCES.iter().for_each(|source| _ = source.switch.follow_options());
+    begin_thread([0; SOURCES.len()]);
+    call(active(), |hooks| (hooks.start)(&Start { run, file, options }));
+    recorder::on_each_beat(|| call(active(), |hooks| (hooks.beat)()));
+}
+
+/// Another thread may have held one of our locks, so a child records nothing unless it becomes a rank.
+pub fn in_forked_child() {
+    call(SOURCES.iter(), |source| {
+        (source.hooks.fork)();
+        source.switch.turn_off();
+    });
 }
 
 /// Takes the last measurements, and completes the rank file.
 pub fn finish() {
     let _guard = Local::get().enter_own_work();
-    marks::on_finish();
-    samples::finish();
-    meters::finish();
-    threads::stop_all();
-    crate::modules::define_successors();
+    call(active().rev(), |hooks| (hooks.finish)(Ending::Orderly));
+    shielded(modules::define_successors);
     recorder::finish();
 }
 
-/// For a process that exits without finalising, perhaps from a signal handler. Its samples stay in their ring.
+/// For a process that exits without finalising, perhaps from a signal handler.
 pub fn leave_unfinished() {
-    if recorder::leave_unfinished() && threads::is_free() {
-        meters::try_finish();
+    if recorder::leave_unfinished() {
+        call(active().rev(), |hooks| (hooks.finish)(Ending::Abrupt));
     }
 }
 
-fn define(source: Source) {
-    recorder::define(&Definition::Source(source));
+/// What each source hands from a thread to one that it creates.
+type Inherited = [usize; SOURCES.len()];
+type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+
+fn thread_hooks() -> [Option<ThreadStart>; SOURCES.len()] {
+    SOURCES.map(|source| source.hooks.thread_start.filter(|_| source.switch.is_on()))
 }
 
-fn trouble(text: String) {
-    recorder::define(&Definition::Notice { text });
+fn begin_thread(inherited: Inherited) {
+    let hooks = thread_hooks().into_iter().zip(inherited);
+    call(hooks.filter_map(|(hook, word)| Some((hook?, word))), |(hook, word)| (hook.begin)(word));
+}
+
+next_definitions! {
+    unsafe PTHREAD_CREATE = "pthread_create" =>
+        unsafe extern "C" fn(*mut libc::pthread_t, *const libc::pthread_attr_t, Routine, *mut c_void) -> c_int;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_create(
+    thread: *mut libc::pthread_t,
+    attributes: *const libc::pthread_attr_t,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
+    type NewThread = (Routine, *mut c_void, Inherited);
+    // `pthread_exit` unwinds through this frame, so it holds nothing to drop.
+    unsafe extern "C-unwind" fn begin(new: *mut c_void) -> *mut c_void {
+        // SAFETY: the box is made below, and holds the program's own routine with its own argument.
+        unsafe {
+            let (routine, argument, inherited) = *Box::from_raw(new.cast::<NewThread>());
+            begin_thread(inherited);
+            routine(argument)
+        }
+    }
+    let Some(create) = PTHREAD_CREATE.get() else { return libc::ENOSYS };
+    let is_followed = !Local::get().is_in_own_work()
+        && state::is_on()
+        && thread_hooks().iter().any(Option::is_some)
+        && threads::is_our_process();
+    // SAFETY: these are the program's own arguments, or a routine of ours with the box that it takes.
+    unsafe {
+        if !is_followed {
+            return create(thread, attributes, routine, argument);
+        }
+        let inherited = thread_hooks().map(|hook| hook.map_or(0, |hook| (hook.inherit)()));
+        let new = Box::into_raw(Box::<NewThread>::new((routine, argument, inherited)));
+        let error = create(thread, attributes, begin, new.cast());
+        if error != 0 {
+            drop(Box::from_raw(new));
+        }
+        error
+    }
 }

@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use rankfold_rank_file::Label;
 use rustix::fs::FileType;
 
-use crate::sources::labels::FILES;
-use crate::sources::marks::unseen;
+use crate::sources::events::as_own_work;
+use crate::sources::labels::{Labels, labels_for};
+
+static FILES: Labels = labels_for!("files");
 
 const UNKNOWN: u32 = 0;
 /// A pipe, a socket, a terminal or a file of the kernel's.
@@ -64,7 +66,7 @@ fn ask(descriptor: c_int) -> Option<u32> {
     if descriptor < 0 || !is_owner() {
         return None;
     }
-    unseen(|| {
+    as_own_work(|| {
         // SAFETY: it is only asked about, which fails if it is not open.
         let status = rustix::fs::fstat(unsafe { BorrowedFd::borrow_raw(descriptor) }).ok()?;
         if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {

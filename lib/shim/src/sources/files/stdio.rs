@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rankfold_rank_file::Mark;
 
-use super::{Real, closing, file_of, operate};
+use super::operations::{Real, closing, file_of, operate};
 use crate::modules::while_writable;
 use crate::symbols::Scope;
 

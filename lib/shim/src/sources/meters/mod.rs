@@ -1,26 +1,27 @@
 //! Reads all meters together from the heartbeat, ever less often, so that a long run's readings stay few.
 
-pub mod resources;
-pub mod system;
+mod counters;
+mod group;
+mod resources;
+mod system;
 
 use std::sync::Mutex;
 
-use rankfold_rank_file::measure::{Batch, Measurement, Meter, Source};
+use group::Group;
+use rankfold_rank_file::measure::{self, Batch, Measurement};
 
+use super::source::{Ending, Hooks, Source, Start, Switch, describe};
+use crate::locked;
 use crate::recorder::{self, clock};
-use crate::{kept_file::KeptFile, locked};
+
+static SWITCH: Switch =
+    Switch::new(|options| !options.no_resources || options.system || options.is_counting());
+pub static SOURCE: Source = Source { switch: &SWITCH, hooks: Hooks { start, beat, finish, ..Hooks::NONE } };
 
 /// The time to the next reading is this part of the run so far, and at least a heartbeat.
 const PARTS_OF_RUN: u64 = 256;
 /// An energy counter may wrap within minutes.
 const LONGEST_INTERVAL_NS: u64 = 30_000_000_000;
-
-/// Meters that are read together.
-pub trait Group: Send {
-    fn meters(&self) -> Vec<Meter>;
-    /// Adds a value for each meter to `values`, and perhaps measurements of its own to `batch`.
-    fn read(&mut self, values: &mut Vec<u64>, batch: &mut Batch);
-}
 
 struct Meters {
     groups: Vec<Box<dyn Group>>,
@@ -40,49 +41,36 @@ impl Meters {
     }
 }
 
-pub fn start(groups: Vec<Box<dyn Group>>) {
+fn start(start: &Start) {
+    let mut meters = locked(&METERS);
+    if meters.is_some() {
+        return;
+    }
+    let mut groups: Vec<Box<dyn Group>> = Vec::new();
+    if !start.options.no_resources {
+        groups.push(Box::new(resources::Resources::open()));
+    }
+    if start.options.system {
+        groups.extend(system::open(start.run));
+    }
+    groups.extend(counters::open());
     if !groups.is_empty() {
-        groups.iter().flat_map(|group| group.meters()).map(Source::Meter).for_each(super::define);
+        groups.iter().flat_map(|group| group.meters()).map(measure::Source::Meter).for_each(describe);
         let start_ns = clock::host_ns();
-        locked(&METERS).insert(Meters { groups, start_ns, next_ns: start_ns }).read();
+        meters.insert(Meters { groups, start_ns, next_ns: start_ns }).read();
     }
 }
 
-pub fn beat() {
+fn beat() {
     if let Some(meters) = locked(&METERS).as_mut().filter(|meters| clock::host_ns() >= meters.next_ns) {
         meters.read();
     }
 }
 
-pub fn finish() {
-    locked(&METERS).take().iter_mut().for_each(Meters::read);
-}
-
-pub fn try_finish() {
-    METERS.try_lock().ok().and_then(|mut meters| meters.take()).iter_mut().for_each(Meters::read);
-}
-
-/// A file of `/proc` or `/sys`. It stays open, since a thread of ours that opened files beside the program
-/// could take the very descriptor that the program expects next.
-pub struct KernelFile(KeptFile);
-
-impl KernelFile {
-    pub fn open(path: impl AsRef<std::path::Path>) -> std::io::Result<Self> {
-        KeptFile::copy_of(std::fs::File::open(path)?).map(Self)
-    }
-
-    pub fn get(&self) -> Option<&std::fs::File> {
-        self.0.get()
-    }
-
-    pub fn text(&self) -> Option<String> {
-        let mut bytes = vec![0; 4096];
-        let length = rustix::io::pread(self.get()?, &mut bytes[..], 0).ok()?;
-        Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
-    }
-
-    /// The number that is word `index` of the file.
-    pub fn number(&self, index: usize) -> Option<u64> {
-        self.text()?.split_whitespace().nth(index)?.parse().ok()
-    }
+fn finish(ending: Ending) {
+    let meters = match ending {
+        Ending::Orderly => Some(locked(&METERS)),
+        Ending::Abrupt => METERS.try_lock().ok().filter(|_| super::counters::can_be_read()),
+    };
+    meters.and_then(|mut meters| meters.take()).iter_mut().for_each(Meters::read);
 }

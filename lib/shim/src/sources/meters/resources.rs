@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use rankfold_rank_file::measure::{Batch, Meter, Quantity, Source, UNREAD};
 use rustc_hash::FxHashMap;
 
-use super::{Group, KernelFile};
+use super::group::{Group, KernelFile};
 use crate::recorder::clock;
-use crate::sources::threads::cpu_clock;
+use crate::sources::source::describe;
+use crate::threads::cpu_clock;
 
 const QUANTITIES: [Quantity; 6] = [
     Quantity::ResidentBytes,
@@ -54,7 +55,7 @@ fn allowed_cpus(thread: libc::pid_t) -> impl Iterator<Item = u32> {
 impl Resources {
     /// On the thread that initialises MPI.
     pub fn open() -> Self {
-        crate::sources::define(Source::Binding { threads: 1, cpus: allowed_cpus(0).collect() });
+        describe(Source::Binding { threads: 1, cpus: allowed_cpus(0).collect() });
         Self {
             status: KernelFile::open("/proc/self/status").ok(),
             scheduling: KernelFile::open("/proc/thread-self/schedstat").ok(),
@@ -97,7 +98,7 @@ impl Resources {
         let crowding = f64::from(threads) / cpus.len() as f64;
         if crowding > self.crowding && !cpus.is_empty() {
             self.crowding = crowding;
-            crate::sources::define(Source::Binding { threads, cpus: cpus.into_iter().collect() });
+            describe(Source::Binding { threads, cpus: cpus.into_iter().collect() });
         }
         Some(())
     }

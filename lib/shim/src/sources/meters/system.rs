@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use rankfold_launch::RunDirectory;
 use rankfold_rank_file::measure::{Batch, Meter, Quantity, UNREAD};
 
-use super::{Group, KernelFile};
+use super::group::{Group, KernelFile};
 use crate::recorder::clock;
+use crate::sources::source::notice;
 
 /// Each takes one of the program's descriptors.
 const MOST_OF_A_KIND: usize = 16;
@@ -117,19 +118,17 @@ pub fn open(run: &RunDirectory) -> Option<Box<dyn Group>> {
         };
         let found: Vec<_> = candidates.into_iter().filter_map(open).take(MOST_OF_A_KIND + 1).collect();
         match found.len() {
-            0 if is_denied => {
-                crate::sources::trouble(format!("This user may not read the host's {kind} counters."))
-            }
+            0 if is_denied => notice(format!("This user may not read the host's {kind} counters.")),
             0 => absent.push(kind),
             1..=MOST_OF_A_KIND => {}
-            _ => crate::sources::trouble(format!(
+            _ => notice(format!(
                 "--system reads only the first {MOST_OF_A_KIND} of the host's {kind} counters."
             )),
         }
         opened.extend(found.into_iter().take(MOST_OF_A_KIND));
     }
     if !absent.is_empty() {
-        crate::sources::trouble(format!("The host offers no counters for {}.", absent.join(", ")));
+        notice(format!("The host offers no counters for {}.", absent.join(", ")));
     }
     Some(Box::new(System(opened)))
 }

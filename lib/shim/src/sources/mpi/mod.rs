@@ -7,3 +7,10 @@ pub mod exports;
 pub mod library;
 pub mod objects;
 pub mod site;
+mod thread;
+
+use super::source::{Hooks, Source, Switch};
+
+static SWITCH: Switch = Switch::new(|_| true);
+pub static SOURCE: Source =
+    Source { switch: &SWITCH, hooks: Hooks { load: library::note_global_scope, ..Hooks::NONE } };

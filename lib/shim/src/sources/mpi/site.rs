@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, UnwinderNative};
 use rankfold_mpi_api::abi::{BINDING_LIBRARIES, PLUGIN_LIBRARIES};
 use rustc_hash::FxHashMap;
 
@@ -11,6 +10,7 @@ use crate::fault::shielded;
 use crate::modules::{self, Loaded};
 use crate::sources::mpi::exports::Export;
 use crate::sources::mpi::library::{self, Library};
+use crate::unwind::{Callers, LiveStack};
 
 const PAGE_SHIFT: u32 = 12;
 const PAGES: usize = 256;
@@ -46,22 +46,24 @@ pub fn origin(address: usize) -> Origin {
     modules::containing(address).map_or(Origin::Program, |module| origin_of(&module))
 }
 
-type Unwinding =
-    (UnwinderNative<&'static [u8], MayAllocateDuringUnwind>, CacheNative<MayAllocateDuringUnwind>);
-
 /// What one thread has learnt about return addresses.
 pub struct Sites {
     /// Numbers of pages that hold the program's code, each at its number modulo the length.
     program_pages: [usize; PAGES],
     known: Vec<(Range<usize>, Origin)>,
-    unwinding: Option<Unwinding>,
+    callers: Callers,
     /// What [`Self::is_not_about_types`] has found.
     entries: FxHashMap<u64, bool>,
 }
 
 impl Sites {
     pub fn new() -> Self {
-        Self { program_pages: [0; PAGES], known: Vec::new(), unwinding: None, entries: FxHashMap::default() }
+        Self {
+            program_pages: [0; PAGES],
+            known: Vec::new(),
+            callers: Callers::default(),
+            entries: FxHashMap::default(),
+        }
     }
 
     /// The return address in the program, or `None` for a call that MPI makes to itself.
@@ -71,14 +73,6 @@ impl Sites {
             return Some(caller.return_address as u64);
         }
         self.search(caller.return_address, caller.stack_pointer, caller.frame_pointer, export)
-    }
-
-    /// For an address that needs no looking through. Its module is put in the rank file.
-    pub fn plain(&mut self, address: usize) -> u64 {
-        if !self.is_known_program(address) {
-            self.origin(address);
-        }
-        address as u64
     }
 
     #[inline(always)]
@@ -127,20 +121,14 @@ impl Sites {
     }
 
     /// The return address in the program, and that in the binding's function which the program called.
-    fn leave_binding(&mut self, caller: Caller) -> Option<(u64, u64)> {
-        let stack = caller.stack_pointer as u64..(caller.stack_pointer + BINDING_STACK) as u64;
+    fn leave_binding(&mut self, mut frame: Caller) -> Option<(u64, u64)> {
         // SAFETY: the binding's own unwind tables lead only into its live frames.
-        let word_at = |at| unsafe { (at as *const u64).read() };
-        let mut read = |at| stack.contains(&at).then(|| word_at(at)).ok_or(());
-        let mut registers = arch::unwind_registers(caller);
-        let mut frame = FrameAddress::from_return_address(caller.return_address as u64)?;
+        let stack = unsafe { LiveStack::new(frame.stack_pointer..frame.stack_pointer + BINDING_STACK) };
         for _ in 0..BINDING_FRAMES {
-            let (unwinder, cache) = self.unwinding.as_mut()?;
-            let inner = frame.address();
-            let address = unwinder.unwind_frame(frame, &mut registers, cache, &mut read).ok()??;
-            frame = FrameAddress::from_return_address(address)?;
-            match self.origin(frame.address() as usize) {
-                Origin::Program => return Some((frame.address(), inner)),
+            let inner = frame.return_address;
+            frame = self.callers.caller_of(frame, &stack)?;
+            match self.origin(frame.return_address) {
+                Origin::Program => return Some((frame.return_address as u64, inner as u64)),
                 Origin::Binding => {}
                 Origin::Mpi | Origin::Apart => break,
             }
@@ -163,11 +151,8 @@ impl Sites {
         // Code made at run time lies in no module.
         let Some(module) = modules::containing(address) else { return Origin::Program };
         let mut origin = origin_of(&module);
-        if origin == Origin::Binding {
-            match module.unwind_tables() {
-                Some(tables) => self.unwinding.get_or_insert_default().0.add_module(tables),
-                None => origin = Origin::Program,
-            }
+        if origin == Origin::Binding && module.unwind_sections().is_none() {
+            origin = Origin::Program;
         }
         if origin == Origin::Program {
             module.define();

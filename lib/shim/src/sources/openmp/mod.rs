@@ -1,15 +1,21 @@
 //! OpenMP, through the tool interface (OMPT) of its runtime.
 
-use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::cell::{Cell, RefCell};
+use std::ffi::{c_char, c_int, c_uint};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use rankfold_rank_file::{Label, Mark, Tick};
+use rustc_hash::FxHashSet;
 
-use super::marks::{Source, commit_now, notice, record, unseen};
+use super::events::{as_own_work, record};
+use super::source::{Ending, Hooks, Source, Start, Switch, notice};
+use crate::modules;
 use crate::recorder::clock;
-use crate::symbols::Scope;
-use crate::{message, modules};
+use crate::symbols::{NextDefinition, Scope};
+use crate::threads::PerThread;
+
+static SWITCH: Switch = Switch::new(|options| options.openmp);
+pub static SOURCE: Source = Source { switch: &SWITCH, hooks: Hooks { start, finish, ..Hooks::NONE } };
 
 const BEGIN: c_int = 1;
 const END: c_int = 2;
@@ -17,14 +23,16 @@ const ALWAYS: c_int = 5;
 /// In a task's word: it is at a barrier, where it may give way to other tasks.
 const IS_WAITING: u64 = 1;
 /// A lock that is had this quickly was free.
-const SHORTEST_LOCK_WAIT_TICKS: u64 = 1000;
+const SHORTEST_LOCK_WAIT_NS: u64 = 400;
 
 /// The word that the runtime keeps for a tool with each team and each task.
 type Word<'a> = Option<&'a Cell<u64>>;
 
 static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
-static IS_SPOKESMAN: AtomicBool = AtomicBool::new(false);
+static SHORTEST_LOCK_WAIT_TICKS: AtomicU64 = AtomicU64::new(u64::MAX);
 static IS_EXPLAINED: AtomicBool = AtomicBool::new(false);
+/// The places at which a thread has started teams. Their modules are in the rank file.
+static SITES: PerThread<RefCell<FxHashSet<usize>>> = PerThread::new();
 
 thread_local! {
     /// How many teams this thread has started and not joined.
@@ -38,16 +46,21 @@ fn own_team() -> u64 {
 }
 
 fn mark(mark: Mark, team: u64) {
-    record(Source::OpenMp, |thread| commit_now(thread, mark.shape(Label::NONE, team)));
+    record(&SWITCH, |writer| writer.commit_now(mark.shape(Label::NONE, team)));
 }
 
 extern "C" fn parallel_begin(_: usize, _: usize, team: Word, _: c_uint, _: c_int, return_address: usize) {
     TEAMS.set(TEAMS.get() + 1);
     team.inspect(|team| team.set(own_team()));
-    record(Source::OpenMp, |thread| {
+    record(&SWITCH, |writer| {
         let mut shape = Mark::Fork.shape(Label::NONE, own_team());
-        shape.site = thread.sites.plain(return_address);
-        commit_now(thread, shape);
+        shape.site = return_address as u64;
+        SITES.with_or_default(|known| {
+            if known.borrow_mut().insert(return_address) {
+                modules::containing(return_address).inspect(|module| module.define());
+            }
+        });
+        writer.commit_now(shape);
     });
 }
 
@@ -86,10 +99,10 @@ extern "C" fn mutex_acquire() {
 
 extern "C" fn mutex_acquired() {
     let (asked, had) = (ASKED_FOR_LOCK.replace(Tick(u64::MAX)), clock::now());
-    if asked != Tick(0) && had.0.saturating_sub(asked.0) >= SHORTEST_LOCK_WAIT_TICKS {
-        record(Source::OpenMp, |thread| {
-            thread.buffer.commit(
-                Mark::LockWait.shape(Label::NONE, 0).hidden_if(thread.is_paused),
+    if asked != Tick(0) && had.0.saturating_sub(asked.0) >= SHORTEST_LOCK_WAIT_TICKS.load(Ordering::Relaxed) {
+        record(&SWITCH, |writer| {
+            writer.buffer.commit(
+                Mark::LockWait.shape(Label::NONE, 0).hidden_if(writer.is_paused),
                 asked,
                 had,
             );
@@ -111,7 +124,8 @@ const CALLBACKS: [(c_int, *const ()); 7] = [
 type SetCallback = unsafe extern "C" fn(c_int, *const ()) -> c_int;
 
 unsafe extern "C" fn initialize(lookup: unsafe extern "C" fn(*const c_char) -> Option<SetCallback>) -> c_int {
-    unseen(|| Some(clock::scale()));
+    let ticks = as_own_work(|| Some(clock::ticks_in(SHORTEST_LOCK_WAIT_NS)));
+    SHORTEST_LOCK_WAIT_TICKS.store(ticks.unwrap_or(u64::MAX), Ordering::Relaxed);
     // SAFETY: each callback takes the first of the arguments that the standard gives it.
     let is_whole = unsafe {
         lookup(c"ompt_set_callback".as_ptr())
@@ -126,43 +140,42 @@ extern "C" fn finalize() {}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *mut [usize; 3] {
-    if Source::OpenMp.is_on() {
+    if SWITCH.is_on() {
         let tool = [initialize as *const () as usize, finalize as *const () as usize, 0];
-        return unseen(|| Some(Box::into_raw(Box::new(tool)))).unwrap_or_default();
+        return as_own_work(|| Some(Box::into_raw(Box::new(tool)))).unwrap_or_default();
     }
-    type Start = unsafe extern "C" fn(c_uint, *const c_char) -> *mut [usize; 3];
-    // SAFETY: another tool's function of this name, which ours hides.
-    let start = |other| unsafe { std::mem::transmute::<usize, Start>(other)(version, runtime) };
-    Scope::AFTER_US.find(c"ompt_start_tool").map(start).unwrap_or_default()
+    type StartTool = unsafe extern "C" fn(c_uint, *const c_char) -> *mut [usize; 3];
+    // SAFETY: the standard gives every tool's function of this name that type.
+    static NEXT: NextDefinition<StartTool> = unsafe { NextDefinition::new("ompt_start_tool\0") };
+    // SAFETY: these are the runtime's own arguments.
+    NEXT.get().map(|other_tool| unsafe { other_tool(version, runtime) }).unwrap_or_default()
 }
 
-pub fn on_start(rank: u32) {
-    IS_SPOKESMAN.store(rank == 0, Ordering::Relaxed);
-    explain(false);
+/// Under GCC's runtime it is already certain that nothing will be recorded. Any other may yet start.
+fn start(start: &Start) {
+    if is_gnu_runtime() && needs_explaining() {
+        start.warn(NO_INTERFACE.into());
+    }
 }
 
-/// Says why `--openmp` records nothing, as soon as that is certain. A runtime may start late.
-pub fn explain(is_last_chance: bool) {
-    if !Source::OpenMp.is_on() || IS_ATTACHED.load(Ordering::Acquire) {
-        return;
+fn finish(ending: Ending) {
+    if ending == Ending::Orderly && needs_explaining() {
+        notice(if is_gnu_runtime() { NO_INTERFACE } else { NO_RUNTIME });
     }
-    let is_loaded = |name| modules::find_map(|module| module.is_named(&[name]).then_some(())).is_some();
-    let has = |name: &CStr| Scope::providing(name).is_some();
-    let text = if is_loaded("libgomp") && !has(c"__kmpc_fork_call") {
-        "--openmp records nothing under GCC's libgomp, which has no tool interface. Each thread's MPI calls and \
-         regions are still recorded. For parallel regions and idle time, run the same program on LLVM's runtime: \
-         mpirun env LD_PRELOAD=libomp.so.5 rankfold-run --openmp PROGRAM"
-    } else if is_last_chance {
-        "--openmp recorded nothing: no OpenMP runtime with a full tool interface started. Check that the program \
-         was built with -fopenmp, and that OMP_TOOL is not disabled."
-    } else {
-        return;
-    };
-    if !IS_EXPLAINED.swap(true, Ordering::Relaxed) {
-        notice(text);
-        // The fold repeats a notice, but one may want to stop a long job first.
-        if !is_last_chance && IS_SPOKESMAN.load(Ordering::Relaxed) {
-            message::say(text);
-        }
-    }
+}
+
+const NO_INTERFACE: &str = "--openmp records nothing under GCC's libgomp, which has no tool interface. Each thread's \
+    MPI calls and regions are still recorded. For parallel regions and idle time, run the same program on LLVM's \
+    runtime: mpirun env LD_PRELOAD=libomp.so.5 rankfold-run --openmp PROGRAM";
+const NO_RUNTIME: &str = "--openmp recorded nothing: no OpenMP runtime with a full tool interface started. Check that \
+    the program was built with -fopenmp, and that OMP_TOOL is not disabled.";
+
+fn is_gnu_runtime() -> bool {
+    modules::find_map(|module| module.is_named(&["libgomp"]).then_some(())).is_some()
+        && Scope::providing(c"__kmpc_fork_call").is_none()
+}
+
+/// True at most once.
+fn needs_explaining() -> bool {
+    !IS_ATTACHED.load(Ordering::Acquire) && !IS_EXPLAINED.swap(true, Ordering::Relaxed)
 }

@@ -1,13 +1,14 @@
 //! ROCTx, Caliper and TAU, whose annotations are plain functions. Ours come first, and call theirs.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rankfold_rank_file::Mark::{self, Begin, End, EndIfOpen, Moment, RangeBegin, RangeEnd};
 
-use super::{Api, Name, annotate, new_range_number, unseen};
-use crate::symbols::Scope;
+use super::annotate::{Api, Name, annotate, new_range_number};
+use crate::sources::events::as_own_work;
+use crate::symbols::{NextDefinition, Scope};
 
 type Text = *const c_char;
 
@@ -24,27 +25,18 @@ impl Drop for Forwarding {
     }
 }
 
-/// The real function, which a program that found ours by name may not have.
-struct Real {
-    name: &'static [u8],
-    address: AtomicUsize,
-    /// How many modules had been loaded when it was last looked for.
-    loads: AtomicUsize,
-}
-
-impl Real {
-    fn address(&self) -> Option<usize> {
-        if self.address.load(Ordering::Acquire) == 0 {
-            let loads = crate::modules::loads();
-            if self.loads.load(Ordering::Acquire) != loads {
-                let name = CStr::from_bytes_with_nul(self.name).ok()?;
-                let found = unseen(|| Scope::providing(name)?.find(name));
-                self.address.store(found.unwrap_or(0), Ordering::Release);
-                self.loads.store(loads, Ordering::Release);
-            }
+/// The real function, which a program that found ours by name may not have. It is looked for again only after
+/// the loaded modules have changed.
+fn real<F: Copy>(next: &NextDefinition<F>, changes_seen: &AtomicU64) -> Option<F> {
+    next.get_or_find(|name| {
+        let changes = Some(crate::modules::loader_changes())
+            .filter(|&changes| changes != changes_seen.load(Ordering::Relaxed))?;
+        let found = as_own_work(|| Scope::providing(name)?.find(name));
+        if found.is_none() {
+            changes_seen.store(changes, Ordering::Relaxed);
         }
-        Some(self.address.load(Ordering::Acquire)).filter(|&address| address != 0)
-    }
+        found
+    })
 }
 
 /// Each row gives a function's name and arguments, how to call the real one, and what to record.
@@ -53,18 +45,14 @@ macro_rules! interpose {
         const _: () = {
             #[unsafe(export_name = $symbol)]
             unsafe extern "C-unwind" fn ours($($argument: $type),*) $(-> $returned)? {
-                static REAL: Real = Real {
-                    name: concat!($symbol, "\0").as_bytes(),
-                    address: AtomicUsize::new(0),
-                    loads: AtomicUsize::new(0),
-                };
+                static NEXT: NextDefinition<unsafe extern "C-unwind" fn($($type),*) $(-> $returned)?> =
+                    // SAFETY: each row has the arguments and the result of the real function.
+                    unsafe { NextDefinition::new(concat!($symbol, "\0")) };
+                static CHANGES_SEEN: AtomicU64 = AtomicU64::new(0);
                 let outer = Forwarding(IS_FORWARDING.replace(true));
                 // SAFETY: the real function has these arguments, and its API asks for sound names.
                 unsafe {
-                    let real = REAL.address().map(|address| {
-                        std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) $(-> $returned)?>(address)
-                    });
-                    let _answer = real.map(|real| real($($argument),*));
+                    let _answer = real(&NEXT, &CHANGES_SEEN).map(|real| real($($argument),*));
                     $(let $result: $returned = _answer.unwrap_or_else(|| $absent);)?
                     if !outer.0 {
                         let (mark, name, handle): (Mark, Name<'_>, u64) = $event;

@@ -7,13 +7,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use rankfold_launch::{KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE};
 use rankfold_rank_file::{Label, Mark};
 
-use super::{Api, Name, annotate};
+use super::annotate::{Api, Name, annotate};
 use crate::symbols::Scope;
 
 /// Kokkos reads only the old variable before 3.7. From then on it warns of that, and aborts if the two differ.
 pub fn choose_variable() {
     let own = crate::modules::containing(choose_variable as *const () as usize);
-    let own = own.map(|module| OsString::from_vec(module.name.into_bytes()));
+    let own = own.map(|module| OsString::from_vec(module.name.to_bytes().to_vec()));
     let Some(own) = own.filter(|own| env::var_os(KOKKOS_VARIABLE).as_ref() == Some(own)) else { return };
     let is_old = || {
         let has = |name| Scope::GLOBAL.find(name).is_some();

@@ -5,8 +5,8 @@ use std::ffi::{c_char, c_int, c_uint};
 use libc::wchar_t;
 use rankfold_rank_file::{Label, Mark};
 
-use super::{Api, Name, annotate, new_range_number};
-use crate::sources::marks;
+use super::annotate::{Api, Name, SWITCH, annotate, new_range_number};
+use crate::sources::events::as_own_work;
 
 const CALLBACKS_EXPORT_TABLE: u32 = 1;
 const CORE_MODULE: c_int = 1;
@@ -53,10 +53,9 @@ impl Message for Wide {
         let units = (!self.is_null())
             .then(|| unsafe { std::slice::from_raw_parts(self.cast::<u32>(), libc::wcslen(self)) });
         let character = |&unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER);
-        let label = marks::unseen(|| {
-            let text = marks::Source::Regions
-                .is_on()
-                .then(|| String::from_iter(units.into_iter().flatten().map(character)))?;
+        let label = as_own_work(|| {
+            let text =
+                SWITCH.is_on().then(|| String::from_iter(units.into_iter().flatten().map(character)))?;
             Some(Name::Text(text.as_bytes()).label())
         });
         Name::Known(label.unwrap_or(Label::NONE))

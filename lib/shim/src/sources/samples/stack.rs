@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::unwind::LiveStack;
+
 /// More than the kernel's signal frame and an unwinding take together.
 const ROOM: usize = 48 << 10;
 /// A function that calls no other may keep registers this far below its stack pointer.
@@ -15,17 +17,17 @@ pub struct Stack {
     proven_from: AtomicUsize,
 }
 
-pub struct Readable(Range<u64>);
-
 impl Stack {
     pub fn new(bounds: Range<usize>) -> Self {
         Self { proven_from: AtomicUsize::new(bounds.end), page_bytes: rustix::param::page_size(), bounds }
     }
 
     /// `None` if the thread is near its stack's end, or on another stack, as in a coroutine.
-    pub fn above(&self, stack_pointer: u64) -> Option<Readable> {
+    pub fn above(&self, stack_pointer: u64) -> Option<LiveStack> {
         let start = Some(stack_pointer as usize)
             .filter(|at| (self.bounds.start + ROOM..self.bounds.end).contains(at))?;
+        // The program may have asked for its handler, and so for ours, to run on a small stack of its own.
+        self.bounds.contains(&(&raw const start as usize)).then_some(())?;
         let (start, end) = (start - RED_ZONE, self.bounds.end);
         // The bounds of an unlimited stack take in whatever is later mapped below it.
         if start < self.proven_from.load(Ordering::Relaxed) {
@@ -36,14 +38,7 @@ impl Stack {
             }
             self.proven_from.store(page, Ordering::Relaxed);
         }
-        Some(Readable(start as u64..end as u64))
-    }
-}
-
-impl Readable {
-    pub fn word_at(&self, address: u64) -> Option<u64> {
-        let is_within = self.0.contains(&address) && address + 8 <= self.0.end;
-        // SAFETY: within the live part of this thread's stack.
-        is_within.then(|| unsafe { (address as *const u64).read_unaligned() })
+        // SAFETY: all of it has been shown to be mapped.
+        Some(unsafe { LiveStack::new(start..end) })
     }
 }

@@ -1,24 +1,16 @@
 //! The unwind tables of the loaded modules, in a list that signal handlers read without a lock.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
-use crate::modules::{self, Loaded};
-
-/// A section's bytes, and the address that they were loaded at.
-pub struct Section {
-    pub address: u64,
-    pub bytes: Cow<'static, [u8]>,
-}
+use crate::modules::{self, Loaded, UnwindSections};
 
 pub struct Table {
     pub range: Range<u64>,
-    name: std::ffi::CString,
-    /// `.eh_frame_hdr` and `.eh_frame`.
-    pub sections: Option<[Section; 2]>,
+    name: std::borrow::Cow<'static, std::ffi::CStr>,
+    pub sections: Option<UnwindSections>,
 }
 
 /// In order of address.
@@ -71,11 +63,9 @@ pub fn with<T>(work: impl FnOnce(&[Arc<Table>]) -> T) -> T {
 fn table(module: &Loaded) -> Table {
     let range = module.range();
     let is_permanent = PERMANENT.get().is_some_and(|starts| starts.contains(&range.start));
-    let keep = |bytes: &'static [u8]| Section {
-        address: bytes.as_ptr() as u64,
-        bytes: if is_permanent { bytes.into() } else { bytes.to_vec().into() },
-    };
-    let sections = module.unwind_sections().map(|sections| sections.map(keep));
+    let sections = module
+        .unwind_sections()
+        .and_then(|sections| if is_permanent { Some(sections) } else { sections.copy() });
     Table { range: range.start as u64..range.end as u64, name: module.name.clone(), sections }
 }
 
@@ -87,7 +77,7 @@ pub fn refresh() {
 }
 
 fn rebuild() {
-    let changes = modules::find_map(|module| Some(module.loader_changes)).unwrap_or(0);
+    let changes = modules::loader_changes();
     let known = match &*crate::locked(&LISTS) {
         made if made.changes >= changes => return,
         made => made.lists.last().cloned().unwrap_or_default(),

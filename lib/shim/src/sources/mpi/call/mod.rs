@@ -17,10 +17,11 @@ pub use requests::Requests;
 
 use crate::arch::Caller;
 use crate::fault::shielded;
-use crate::recorder::{Recording, clock};
+use crate::recorder::clock;
 use crate::sources::mpi::exports::{ANY_FUNCTION, Export};
 use crate::sources::mpi::library::{Library, Status, StatusSpace, out};
 use crate::sources::mpi::objects::{self, Asking};
+use crate::sources::mpi::thread::Recording;
 
 /// These act even when recording has stopped, since other ranks count on this one at the end.
 #[inline(always)]

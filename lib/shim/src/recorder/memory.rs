@@ -6,19 +6,21 @@ use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytemuck::Zeroable;
 use memmap2::{MmapOptions, MmapRaw};
 use rankfold_launch::{Directory, RunDirectory};
 use rankfold_rank_file::run::live_file_name;
-use rankfold_rank_file::{FileHeader, LiveHeader, LiveImage, LiveState};
+use rankfold_rank_file::{FileHeader, LiveHeader, LiveState, Record};
 use rustix::fs::FallocateFlags;
 
-use super::buffer::Image;
 use super::clock;
+use super::image::Image;
 use crate::kept_file::KeptFile;
 
 /// Btrfs and ZFS need new space to overwrite old, so on a full disk a store could raise `SIGBUS`.
 const COPY_ON_WRITE_SYSTEMS: [u32; 2] = [0x9123_683e, 0x2fc1_2fc1];
+
+/// Not on the stack, which may be as small as 16 KiB.
+static ZEROS: [u8; 32 << 10] = [0; 32 << 10];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Backing {
@@ -28,11 +30,11 @@ enum Backing {
     File,
 }
 
-pub struct Lane {
+pub struct BufferMemory {
     pub number: u16,
     memory: MmapRaw,
     backing: Backing,
-    /// The live file of a lane in memory, and the sequence number in it. It stays open, since opening
+    /// The live file of a buffer in memory, and the sequence number in it. It stays open, since opening
     /// a file behind the program's back could take a descriptor number that it counts on.
     copy: Option<(KeptFile, u32)>,
 }
@@ -57,31 +59,48 @@ pub fn map_live_file(
             Err(error) => return Err(error.into()),
         }
         fill(live)?;
-        io::copy(&mut io::Read::take(io::repeat(0), bytes as u64 - io::Seek::stream_position(live)?), live)?;
+        let unfilled = bytes - io::Seek::stream_position(live)? as usize;
+        (0..unfilled)
+            .step_by(ZEROS.len())
+            .try_for_each(|at| live.write_all(&ZEROS[..ZEROS.len().min(unfilled - at)]))?;
         MmapOptions::new().populate().map_raw(&*live)
     })
 }
 
-impl Lane {
-    pub fn new(number: u16, sequence: u32) -> io::Result<Self> {
-        let memory = MmapOptions::new().len(size_of::<LiveImage>()).map_anon()?.into();
-        let lane = Self { number, memory, backing: Backing::MemoryForNow, copy: None };
+impl BufferMemory {
+    pub fn new(number: u16, sequence: u32, capacity: usize) -> io::Result<Self> {
+        let bytes = size_of::<LiveHeader>() + capacity * size_of::<Record>();
+        let memory = MmapOptions::new().len(bytes).map_anon()?.into();
+        let new = Self { number, memory, backing: Backing::MemoryForNow, copy: None };
         // SAFETY: no other thread knows of it yet.
-        unsafe { (*lane.image().header()).scale = clock::scale_from_origin() };
-        lane.image().set_state(LiveState::empty(sequence, false));
-        Ok(lane)
+        unsafe { (*new.image().header()).scale = clock::scale_from_origin() };
+        new.image().set_state(LiveState::empty(sequence, false));
+        Ok(new)
     }
 
     pub fn image(&self) -> Image {
         // SAFETY: a mapping of the right size, which is dropped only by its thread.
-        unsafe { Image::at(self.memory.as_mut_ptr()) }
+        unsafe { Image::at(self.memory.as_mut_ptr(), self.memory.len()) }
+    }
+
+    /// The same empty buffer with room for `capacity` records, in memory for now. Only its own thread may call this.
+    pub fn grown(&self, capacity: usize) -> io::Result<Self> {
+        let larger = Self::new(self.number, 0, capacity)?;
+        // SAFETY: this thread is the only writer of the one, and no other knows of the other yet.
+        unsafe { std::ptr::copy_nonoverlapping(self.image().header(), larger.image().header(), 1) };
+        Ok(larger)
+    }
+
+    /// For when the rank gets another file. The heartbeat copies the buffer until its thread has moved it.
+    pub fn leave_file(&mut self) {
+        (self.backing, self.copy) = (Backing::MemoryForNow, None);
     }
 
     fn name(&self, file: &FileHeader) -> String {
         live_file_name(file.rank, self.number.into())
     }
 
-    /// Only the lane's own thread may call this, and must then take the new image.
+    /// Only the buffer's own thread may call this, and must then take the new image.
     pub fn move_to_file(&mut self, run: &RunDirectory, file: &FileHeader) -> io::Result<()> {
         self.backing = Backing::MemoryForGood;
         self.show_life();
@@ -136,7 +155,7 @@ impl Lane {
     fn header_now(&self, file: &FileHeader, is_copy: bool) -> Box<LiveHeader> {
         let image = self.image();
         let state = image.state();
-        let mut header = Box::new(LiveHeader::zeroed());
+        let mut header = bytemuck::zeroed_box::<LiveHeader>();
         // SAFETY: plain bytes. If the thread moved on meanwhile, its open call is dropped below.
         unsafe { std::ptr::copy_nonoverlapping(image.header(), &raw mut *header, 1) };
         header.state = if image.state() == state { state } else { state.closed() };

@@ -6,6 +6,7 @@
 use std::alloc::{Layout, alloc, dealloc};
 
 use crate::guard::Local;
+use crate::state;
 
 /// Room before each block for its size, which keeps the alignment of `malloc`.
 const HEADER: usize = 16;
@@ -39,7 +40,9 @@ unsafe extern "C" fn __wrap_malloc(bytes: usize) -> *mut u8 {
         if !Local::get().is_compressing.get() {
             return __real_malloc(bytes);
         }
-        let layout = Layout::from_size_align(bytes.saturating_add(HEADER), HEADER).ok();
+        // zstd can do without, so it gets none of the reserve once recording has stopped.
+        let layout =
+            Layout::from_size_align(bytes.saturating_add(HEADER), HEADER).ok().filter(|_| state::is_on());
         let Some((layout, block)) =
             layout.map(|layout| (layout, alloc(layout))).filter(|(_, at)| !at.is_null())
         else {
