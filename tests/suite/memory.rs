@@ -36,7 +36,7 @@ fn allocations_may_fail_from_any_point_on() {
     let refusing = Mpi::any().compile("failing_mmap.c", &["-shared", "-fPIC"]);
     let job = |allowed: u64| {
         let job = Mpi::any().job("memory.c").args(["everything"]).alone().env("LD_PRELOAD", &refusing);
-        job.options(["--sample", "--io", "--counters", "task-clock"])
+        job.options(["--no-fold", "--sample", "--io", "--counters", "task-clock"])
             .env("MAPPINGS_ALLOWED", allowed.to_string())
     };
     let unhindered = job(u32::MAX.into());

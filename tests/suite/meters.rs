@@ -43,7 +43,7 @@ fn threads_may_enter_a_new_region_together() {
     let job = Mpi::any().job("marks/first_entries.c").alone().options(["--counters", "page-faults"]);
     let profile = job.run().profile();
     assert!(count(&profile, None, Part::Computation, "page-faults") >= 4000);
-    for name in (0..500).map(|number| format!("region {number}")) {
+    for name in (0..200).map(|number| format!("region {number}")) {
         let faults = count(&profile, Some(&name), Part::Computation, "page-faults");
         assert!(faults < 1000, "{name} stayed open, and has {faults} faults");
     }

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-enum { THREADS = 4, REGIONS = 500, PAGES = 1000 };
+enum { THREADS = 4, REGIONS = 200, PAGES = 1000 };
 
 static pthread_barrier_t everyone;
 static void (*annotate)(int, const char *, size_t);

@@ -24,7 +24,7 @@ use crate::fault::shielded;
 use crate::guard::Local;
 use crate::settings::options;
 use crate::symbols::{NextDefinition, next_definitions};
-use crate::{modules, recorder, state, threads};
+use crate::{modules, recorder, threads};
 
 /// Sources start in this order and finish in the reverse. Meters come after counters, which they read.
 static SOURCES: [&Source; 7] = [
@@ -51,7 +51,7 @@ pub fn load() {
     static IS_LOADED: AtomicBool = AtomicBool::new(false);
     if !IS_LOADED.load(Ordering::Relaxed) && !IS_LOADED.swap(true, Ordering::Relaxed) {
         call(active(), |hooks| (hooks.load)());
-        begin_thread([0; SOURCES.len()]);
+        begin_thread();
     }
 }
 
@@ -61,7 +61,7 @@ pub fn start(run: &Arc<RunDirectory>, file: &FileHeader) {
     load();
     threads::adopt_process();
     SOURCES.iter().for_each(|source| _ = source.switch.follow_options());
-    begin_thread([0; SOURCES.len()]);
+    begin_thread();
     call(active(), |hooks| (hooks.start)(&Start { run, file, options }));
     recorder::on_each_beat(|| call(active(), |hooks| (hooks.beat)()));
 }
@@ -89,17 +89,14 @@ pub fn leave_unfinished() {
     }
 }
 
-/// What each source hands from a thread to one that it creates.
-type Inherited = [usize; SOURCES.len()];
 type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
-fn thread_hooks() -> [Option<ThreadStart>; SOURCES.len()] {
-    SOURCES.map(|source| source.hooks.thread_start.filter(|_| source.switch.is_on()))
+fn thread_hooks() -> impl Iterator<Item = ThreadStart> {
+    active().filter_map(|hooks| hooks.thread_start)
 }
 
-fn begin_thread(inherited: Inherited) {
-    let hooks = thread_hooks().into_iter().zip(inherited);
-    call(hooks.filter_map(|(hook, word)| Some((hook?, word))), |(hook, word)| (hook.begin)(word));
+fn begin_thread() {
+    call(thread_hooks(), |hooks| (hooks.begin)());
 }
 
 next_definitions! {
@@ -114,29 +111,28 @@ unsafe extern "C" fn pthread_create(
     routine: Routine,
     argument: *mut c_void,
 ) -> c_int {
-    type NewThread = (Routine, *mut c_void, Inherited);
+    type NewThread = (Routine, *mut c_void);
     // `pthread_exit` unwinds through this frame, so it holds nothing to drop.
     unsafe extern "C-unwind" fn begin(new: *mut c_void) -> *mut c_void {
         // SAFETY: the box is made below, and holds the program's own routine with its own argument.
         unsafe {
-            let (routine, argument, inherited) = *Box::from_raw(new.cast::<NewThread>());
-            begin_thread(inherited);
+            let (routine, argument) = *Box::from_raw(new.cast::<NewThread>());
+            begin_thread();
             routine(argument)
         }
     }
     let Some(create) = PTHREAD_CREATE.get() else { return libc::ENOSYS };
-    let is_followed = !Local::get().is_in_own_work()
-        && state::is_on()
-        && thread_hooks().iter().any(Option::is_some)
-        && threads::is_our_process();
+    let is_followed =
+        !Local::get().is_in_own_work() && thread_hooks().next().is_some() && threads::is_our_process();
     // SAFETY: these are the program's own arguments, or a routine of ours with the box that it takes.
     unsafe {
         if !is_followed {
             return create(thread, attributes, routine, argument);
         }
-        let inherited = thread_hooks().map(|hook| hook.map_or(0, |hook| (hook.inherit)()));
-        let new = Box::into_raw(Box::<NewThread>::new((routine, argument, inherited)));
+        let new = Box::into_raw(Box::<NewThread>::new((routine, argument)));
+        call(thread_hooks(), |hooks| (hooks.set_creating)(true));
         let error = create(thread, attributes, begin, new.cast());
+        call(thread_hooks(), |hooks| (hooks.set_creating)(false));
         if error != 0 {
             drop(Box::from_raw(new));
         }

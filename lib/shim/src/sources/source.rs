@@ -40,11 +40,11 @@ impl Hooks {
 
 #[derive(Clone, Copy)]
 pub struct ThreadStart {
-    /// On the thread that creates another. It returns a word for `begin`.
-    pub inherit: fn() -> usize,
-    /// On the new thread, before the program's code. It is also called with zero on the threads that run
+    /// On the thread that creates another: with true just before it does, and with false just after.
+    pub set_creating: fn(bool),
+    /// On the new thread, before the program's code. It is also called on the threads that run
     /// `load` and `start`, perhaps for a second time. State goes in a `PerThread`, which ends with the thread.
-    pub begin: fn(usize),
+    pub begin: fn(),
 }
 
 pub struct Start<'a> {

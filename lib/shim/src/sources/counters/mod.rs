@@ -24,7 +24,7 @@ pub static SOURCE: Source = Source {
     switch: &SWITCH,
     hooks: Hooks {
         start,
-        thread_start: Some(ThreadStart { inherit: || 0, begin: begin_thread }),
+        thread_start: Some(ThreadStart { set_creating: |_| {}, begin: begin_thread }),
         finish,
         ..Hooks::NONE
     },
@@ -79,7 +79,10 @@ impl Drop for CountedThread {
     }
 }
 
-fn begin_thread(_: usize) {
+fn begin_thread() {
+    if !state::is_on() {
+        return;
+    }
     THREADS.with_or_default(|thread| {
         events().inspect(|events| locked(&thread.0).start(events, threads::own_id()));
     });

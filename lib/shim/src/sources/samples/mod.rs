@@ -36,10 +36,7 @@ pub static SOURCE: Source = Source {
     hooks: Hooks {
         load: tables::note_permanent,
         start,
-        thread_start: Some(ThreadStart {
-            inherit: || signal::is_blocked_by_program().into(),
-            begin: begin_thread,
-        }),
+        thread_start: Some(ThreadStart { set_creating: signal::show_programs_mask, begin: begin_thread }),
         fork: signal::give_back_in_child,
         finish,
         ..Hooks::NONE
@@ -78,13 +75,13 @@ static SAMPLER: OnceLock<Sampler> = OnceLock::new();
 static THREADS: PerThread<SampledThread> = PerThread::new();
 static HAS_GIVEN_UP_THREADS: AtomicBool = AtomicBool::new(false);
 
-fn begin_thread(inherits_block: usize) {
+fn begin_thread() {
     let is_over = SAMPLER.get().is_some_and(|sampler| sampler.is_over.load(Ordering::Relaxed));
-    if is_over || (SAMPLER.get().is_some() && THREADS.pointer().is_some()) {
+    if is_over || !state::is_on() || (SAMPLER.get().is_some() && THREADS.pointer().is_some()) {
         return;
     }
     signal::install(on_signal);
-    signal::unblock(inherits_block != 0);
+    signal::unblock();
     if THREADS.pointer().is_none() {
         let stack = Stack::new(threads::own_stack());
         THREADS.set(Box::new(SampledThread { stack, timer: Timer::new(), number: AtomicU32::new(0) }));

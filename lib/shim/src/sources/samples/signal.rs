@@ -44,22 +44,35 @@ static ACTIONS: Mutex<Option<Actions>> = Mutex::new(None);
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 /// Whether the program believes that a thread has the signal blocked.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Mask {
     Unblocked,
     Blocked,
     /// The thread's real mask is the program's again, and it is no longer sampled.
+    #[default]
     Real,
 }
 
-static MASKS: PerThread<Cell<Mask>> = PerThread::new();
+#[derive(Default)]
+struct ThreadMask(Cell<Mask>);
+
+/// A thread that ends must not swallow a signal that the program has blocked.
+impl Drop for ThreadMask {
+    fn drop(&mut self) {
+        if self.0.get() == Mask::Blocked {
+            change_mask(SIG_BLOCK, &signal_set([NUMBER]));
+        }
+    }
+}
+
+static MASKS: PerThread<ThreadMask> = PerThread::new();
 
 fn mask() -> Mask {
-    MASKS.with(Cell::get).unwrap_or(Mask::Real)
+    MASKS.with(|mask| mask.0.get()).unwrap_or(Mask::Real)
 }
 
 fn set_mask(mask: Mask) {
-    MASKS.with(|cell| cell.set(mask));
+    MASKS.with(|own| own.0.set(mask));
 }
 
 fn holds_ours(set: &sigset_t) -> bool {
@@ -130,20 +143,22 @@ pub fn give_back_in_child() {
     set_mask(Mask::Real);
 }
 
-pub fn is_blocked_by_program() -> bool {
-    mask() == Mask::Blocked
+/// While `is_shown`, the real mask is what the program believes it is, so that a new thread inherits that.
+pub fn show_programs_mask(is_shown: bool) {
+    if mask() == Mask::Blocked {
+        change_mask(if is_shown { SIG_BLOCK } else { SIG_UNBLOCK }, &signal_set([NUMBER]));
+    }
 }
 
-/// Unblocks the signal on the calling thread. `inherits_block` if the program had it blocked on its creator.
-pub fn unblock(inherits_block: bool) {
-    if MASKS.pointer().is_none() {
-        MASKS.set(Box::new(Cell::new(Mask::Real)));
-    }
-    if mask() == Mask::Real {
-        let is_blocked = inherits_block || holds_ours(&change_mask(SIG_BLOCK, &signal_set([])));
-        set_mask(if is_blocked { Mask::Blocked } else { Mask::Unblocked });
-        change_mask(SIG_UNBLOCK, &signal_set([NUMBER]));
-    }
+/// Unblocks the signal on the calling thread.
+pub fn unblock() {
+    MASKS.with_or_default(|mask| {
+        if mask.0.get() == Mask::Real {
+            let is_blocked = holds_ours(&change_mask(SIG_BLOCK, &signal_set([])));
+            mask.0.set(if is_blocked { Mask::Blocked } else { Mask::Unblocked });
+            change_mask(SIG_UNBLOCK, &signal_set([NUMBER]));
+        }
+    });
 }
 
 /// Does with a signal of the program's what the kernel would have done. If the program has it blocked on this
