@@ -11,14 +11,19 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use rankfold_profile::{Clock, Note, NoteKind, Profile};
 use rankfold_rank_file::RankFile;
 
 use self::evidence::{Flight, Hulls};
 pub use self::host::HostClock;
 use self::repair::Corrections;
+pub use self::survey::start_ns;
 use self::survey::{Host, Survey};
-use crate::{Error, Team};
+use crate::error::Error;
+use crate::model::{Event, Message, RankDefinitions, Sink};
+use crate::workers::Team;
 
 /// The same on every worker.
 pub struct Clocks {
@@ -55,9 +60,18 @@ impl Evidence {
     }
 }
 
+impl Sink for Evidence {
+    #[inline(always)]
+    fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
+        if let Event::Message(Message { sent, completed: Some(call), .. }) = event {
+            self.precedes((sent.rank, sent.ns), (rank.number, call.leave_ns));
+        }
+    }
+}
+
 impl Clocks {
-    pub fn agree(team: &mut Team<'_>, ranks: u32, files: &[RankFile]) -> Result<Self, Error> {
-        let hosts = team.all_reduce(Survey::of(files), Survey::absorb)?.into_hosts();
+    pub fn agree(team: &mut Team<'_>, ranks: u32, files: &[Arc<RankFile>]) -> Result<Self, Error> {
+        let hosts = team.all_reduce(Survey::of(files.iter().map(Arc::as_ref)), Survey::absorb)?.into_hosts();
         let mut host_numbers = vec![0; ranks as usize];
         for (number, host) in (0..).zip(&hosts) {
             host.ranks

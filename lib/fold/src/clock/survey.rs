@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rankfold_rank_file::{ClockSync, Decompressor, Event, RankFile};
+use rankfold_rank_file::{ClockSync, Decompressor, Event, Op, RankFile};
 use serde::{Deserialize, Serialize};
 
 use super::host::HostClock;
@@ -17,7 +17,7 @@ struct Reading {
     ranks: Vec<Range<u32>>,
     /// The first and last comparison of the lowest rank that made most.
     syncs: Option<(u32, ClockSync, ClockSync)>,
-    /// When the lowest rank's first call, as a rule `MPI_Init`, returned.
+    /// The lowest rank, and its [`start_ns`].
     started: Option<(u32, u64)>,
     span_ns: Option<Range<u64>>,
 }
@@ -33,21 +33,40 @@ pub(super) struct Host {
     pub syncs: u8,
 }
 
+/// When, by its host's clock, the rank's `MPI_Init` returned, or else its first MPI call began.
+pub fn start_ns(file: &RankFile, decompressor: &mut Decompressor) -> Option<u64> {
+    /// MPI allows few calls before its start, though any number of marks may come first.
+    const MOST_CALLS_BEFORE: usize = 1 << 12;
+    let mut first_ns: Option<u64> = None;
+    for mut stream in file.threads.iter().filter(|stream| stream.calls > 0).cloned() {
+        let mut calls = 0;
+        while calls < MOST_CALLS_BEFORE
+            && let Some(event) = stream.next_event(decompressor)
+        {
+            match event {
+                Event::Call(call) if call.shapes[0].op() == Op::Init => return Some(call.leave_ns),
+                Event::Call(call) if call.shapes[0].is_mpi() => {
+                    (first_ns, calls) = (Some(first_ns.unwrap_or(u64::MAX).min(call.enter_ns)), calls + 1);
+                }
+                _ => {}
+            }
+        }
+    }
+    first_ns
+}
+
 impl Survey {
     pub fn of<'a>(files: impl IntoIterator<Item = &'a RankFile>) -> Self {
         let (mut survey, mut decompressor) = (Self::default(), Decompressor::default());
         for file in files {
             let domain = file.process.clock_domain;
             let lowest = survey.0.get(&domain).and_then(|reading| reading.started);
-            let mut first_exit = || match file.threads.first()?.clone().next_event(&mut decompressor)? {
-                Event::Call(call) => Some((file.rank, call.leave_ns)),
-                Event::Gap => None,
-            };
+            let mut started = || Some((file.rank, start_ns(file, &mut decompressor)?));
             let syncs = file.clock_syncs.first().zip(file.clock_syncs.last());
             let reading = Reading {
                 ranks: std::iter::once(file.rank..file.rank + 1).collect(),
                 syncs: syncs.map(|(first, last)| (file.rank, *first, *last)),
-                started: if lowest.is_none_or(|(rank, _)| file.rank < rank) { first_exit() } else { None },
+                started: if lowest.is_none_or(|(rank, _)| file.rank < rank) { started() } else { None },
                 span_ns: file.threads.iter().filter_map(|thread| thread.span_ns.clone()).reduce(cover),
             };
             survey.add(domain, reading);

@@ -1,52 +1,29 @@
-//! What the timeline shows beside calls: sampled stacks, and meters over time.
+//! What the timeline shows beside calls and spans: samples, and quantities over time.
 
-use crate::sites::Interner;
+use std::ops::Range;
 
-/// A path of calls. Each worker numbers those of its own ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct StackId(pub u32);
+use rankfold_rank_file::measure::Quantity;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-pub struct FunctionName {
-    pub name: String,
-    /// File name of its executable or library.
-    pub module: String,
-}
+use crate::model::{NodeId, RankDefinitions, Reading, Series};
 
-#[derive(Default)]
-pub struct Stacks {
-    /// The same on all workers, and in order.
-    pub functions: Vec<FunctionName>,
-    /// The CPU time that each sample on the timeline stands for.
-    pub shown_weight_ns: u64,
-    /// Each stack's callers, which come before it, and its innermost function.
-    pub(crate) nodes: Interner<(Option<StackId>, u32)>,
-}
-
-impl Stacks {
-    /// Indices into `functions`, innermost first.
-    pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = u32> {
-        let node = |StackId(at)| self.nodes.values[at as usize];
-        std::iter::successors(Some(node(stack)), move |(callers, _)| callers.map(node))
-            .map(|(_, function)| function)
-    }
-
-    /// Outermost first.
-    pub fn names(&self, stack: StackId) -> Vec<&str> {
-        let mut names: Vec<_> =
-            self.functions_of(stack).map(|at| self.functions[at as usize].name.as_str()).collect();
-        names.reverse();
-        names
-    }
-}
+const MOST_POINTS: usize = 1024;
 
 /// Samples on the timeline all stand for the same CPU time, since a viewer only counts them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ShownSample {
-    /// As the sampler numbers threads.
     pub thread: u32,
     pub at_ns: u64,
-    pub stack: StackId,
+    pub stack: NodeId,
+}
+
+/// A quantity's mean over each of a row of equal stretches of time.
+pub struct Counter {
+    pub name: &'static str,
+    pub is_bytes: bool,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub step_ns: u64,
+    pub means: Vec<f64>,
 }
 
 /// One meter of one rank, or of its host.
@@ -58,4 +35,42 @@ pub struct Plot {
     pub rank: u32,
     /// Each value holds from its time to the next.
     pub points: Vec<(u64, f64)>,
+}
+
+impl Plot {
+    /// `None` where there is too little to see a course in.
+    pub(super) fn of(series: &Series<'_>, rank: &RankDefinitions, window: &Range<u64>) -> Option<Self> {
+        let of = &series.meter.of;
+        // Totals are shown by how much they grow in a nanosecond.
+        let (title, is_total, scale) = match series.meter.quantity {
+            Quantity::ResidentBytes => ("Resident memory, MB".to_owned(), false, 1e-6),
+            Quantity::PeakResidentBytes => return None,
+            Quantity::CpuNs => ("CPU use, %".to_owned(), true, 100.0),
+            Quantity::QueuedNs => ("Waiting for a CPU, %".to_owned(), true, 100.0),
+            Quantity::VoluntarySwitches => ("Voluntary switches/s".to_owned(), true, 1e9),
+            Quantity::InvoluntarySwitches => ("Involuntary switches/s".to_owned(), true, 1e9),
+            Quantity::Events => (format!("{of}/s"), true, 1e9),
+            Quantity::ReceivedBytes => ("Network, MB/s received".to_owned(), true, 1e3),
+            Quantity::SentBytes => ("Network, MB/s sent".to_owned(), true, 1e3),
+            Quantity::Millicelsius => ("Temperature, °C".to_owned(), false, 1e-3),
+            Quantity::Microjoules => ("Power, W".to_owned(), true, 1e3),
+        };
+        let all = Some(&series.readings).filter(|all| all.len() > 2)?;
+        let first = all.partition_point(|reading| reading.ns <= window.start).saturating_sub(1);
+        let within = all.get(first..=all.partition_point(|reading| reading.ns < window.end).min(all.len() - 1))?;
+        let (last, earlier) = within.split_last()?;
+        let kept: Vec<_> = earlier.iter().step_by(earlier.len().div_ceil(MOST_POINTS).max(1)).chain([last]).collect();
+        let at = |reading: &Reading, value: f64| (reading.ns.clamp(window.start, window.end), scale * value);
+        let point = |pair: &[&Reading]| {
+            let (from, to) = (pair[0], pair[1]);
+            let growth = to.value.saturating_sub(from.value) as f64 / to.ns.saturating_sub(from.ns).max(1) as f64;
+            at(from, if is_total { growth } else { from.value as f64 })
+        };
+        let end = at(last, if is_total { 0.0 } else { last.value as f64 });
+        let label = match series.host_measure() {
+            Some(_) => format!("{} {of}", rank.file.process.host),
+            None => format!("Rank {}", rank.number),
+        };
+        Some(Self { title, label, rank: rank.number, points: kept.windows(2).map(point).chain([end]).collect() })
+    }
 }
