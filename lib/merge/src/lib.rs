@@ -51,13 +51,12 @@ pub fn fold_to_files(
         };
         // A place that cannot be written to is better known before the work than after.
         stage(TRACE_FILE)?;
-        let ranks = share.ranks;
         let mut fold = rankfold_fold::fold(team, share, timeline, None, progress)?;
         let summarised_calls = team.reduce(fold.timeline.summarised_calls(), |all, own| *all += own)?;
         let first_ranks = fold.timeline.shown.clone().filter(|_| timeline.ranks.is_none());
 
         let mut trace = stage(TRACE_FILE)?;
-        perfetto::write_trace(team, &mut fold, ranks, |bytes| {
+        perfetto::write_trace(team, &mut fold, |bytes| {
             trace
                 .iter_mut()
                 .try_for_each(|trace| trace.write_all(bytes))

@@ -26,7 +26,13 @@ fn holds_all(operation: &Operation, role: Role) -> bool {
 
 /// Reports that the rank entered a collective. `ticket` is for a member that takes.
 #[inline]
-pub fn arrive(operation: &Operation, role: Role, ticket: Ticket, call: &Call, out: &mut Output<'_, impl Sink>) {
+pub fn arrive(
+    operation: &Operation,
+    role: Role,
+    ticket: Ticket,
+    call: &Call,
+    out: &mut Output<'_, impl Sink>,
+) {
     let is_released = call.kind != CallKind::Open && holds_all(operation, role);
     let arrived = Arrived {
         member: Point { ns: call.enter_ns, rank: out.rank.number, track: call.origin.track },
@@ -104,7 +110,8 @@ impl Gathering {
     /// All that a broken rank sent came before the packet that says it broke, so only the others are awaited.
     #[inline]
     fn is_whole(&self, roster: &Roster) -> bool {
-        let unbroken = || self.members.iter().filter(|arrived| !roster.is_broken(arrived.member.rank)).count();
+        let unbroken =
+            || self.members.iter().filter(|arrived| !roster.is_broken(arrived.member.rank)).count();
         self.members.len() >= self.expected as usize
             && (roster.broken() == 0 || unbroken() >= self.expected as usize)
     }

@@ -44,7 +44,8 @@ impl Sink for Endings {
 }
 
 fn is_long_lived(operation: &Operation, calls: u64) -> bool {
-    operation.matching.takes_message && (calls as u32).wrapping_sub(operation.matching.calls_before) > LONG_LIFE_CALLS
+    operation.matching.takes_message
+        && (calls as u32).wrapping_sub(operation.matching.calls_before) > LONG_LIFE_CALLS
 }
 
 pub struct Lookahead {
@@ -80,7 +81,8 @@ impl Lookahead {
     /// The stage that will end `started`. `None` if the record breaks off first. The fold has read `calls`.
     fn ending(&mut self, started: &Operation, calls: u64, tables: &mut Tables) -> Option<Operation> {
         let Self { reader, resolver, rank, endings } = self;
-        while !endings.known.contains_key(&started.request) && !endings.has_gap && reader.next_ns().is_some() {
+        while !endings.known.contains_key(&started.request) && !endings.has_gap && reader.next_ns().is_some()
+        {
             resolver.read(reader, (u64::MAX, &mut { RECORDS_AT_A_TIME }), rank, tables, endings);
             if endings.known.len() == endings.known.capacity() || endings.calls < calls {
                 // Nobody will ask about a request that the fold has seen end.

@@ -80,7 +80,9 @@ pub struct ChannelId(u32);
 pub fn position(receives: &VecDeque<Receive>, order: u64) -> usize {
     match receives.back() {
         Some(last) if last.order == order => receives.len() - 1,
-        _ => receives.binary_search_by_key(&order, |receive| receive.order).expect("a receive stays until it ends"),
+        _ => receives
+            .binary_search_by_key(&order, |receive| receive.order)
+            .expect("a receive stays until it ends"),
     }
 }
 
@@ -199,7 +201,8 @@ impl Mailbox {
     /// Whether a receive before `order` has a wildcard that may still turn out to have taken from the channel.
     #[inline(always)]
     pub fn awaits_wildcard(&self, id: ChannelId, order: u64) -> bool {
-        let is_before = |wildcard| self.wildcards.get(wildcard).is_some_and(|receives| receives[0].order < order);
+        let is_before =
+            |wildcard| self.wildcards.get(wildcard).is_some_and(|receives| receives[0].order < order);
         !self.wildcards.is_empty() && self.channels[id.0 as usize].envelope.wildcards().iter().any(is_before)
     }
 
@@ -207,7 +210,8 @@ impl Mailbox {
     #[inline(always)]
     pub fn is_ambiguous(&self, id: ChannelId, order: u64) -> bool {
         let is_before = |wildcard| self.lost_wildcards.get(wildcard).is_some_and(|&first| first < order);
-        !self.lost_wildcards.is_empty() && self.channels[id.0 as usize].envelope.wildcards().iter().any(is_before)
+        !self.lost_wildcards.is_empty()
+            && self.channels[id.0 as usize].envelope.wildcards().iter().any(is_before)
     }
 
     /// Has the channel looked at when this round's packets are in.

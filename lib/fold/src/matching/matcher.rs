@@ -93,7 +93,9 @@ impl Matcher {
         for (place, operation) in operations.iter().enumerate() {
             let slot = operation.matching.slot as usize;
             match operation.stage {
-                Stage::Whole if operation.action != Action::Send && operation.action != Action::Collective => {
+                Stage::Whole
+                    if operation.action != Action::Send && operation.action != Action::Collective =>
+                {
                     self.receive_at_once(operation, call, &mut kept, out);
                 }
                 Stage::Whole | Stage::Started => {
@@ -107,7 +109,9 @@ impl Matcher {
                     }
                 }
                 Stage::Done => match self.links[slot] {
-                    link @ (Link::None | Link::Ticket(_)) => self.complete_ticket(link, operation, call, &mut kept, out),
+                    link @ (Link::None | Link::Ticket(_)) => {
+                        self.complete_ticket(link, operation, call, &mut kept, out)
+                    }
                     link => self.complete_receive(link, (place, operation), call, &mut kept, out),
                 },
                 _ => self.take_unusual(operation, out),
@@ -131,7 +135,10 @@ impl Matcher {
             let flags = (u32::from(call.origin.is_paused) * Sent::PAUSED)
                 | (u32::from(call.kind == CallKind::Open) * Sent::OPEN);
             let (ticket, call_ns) = (self.pairing.waits.issue_ticket(), call.leave_ns - call.enter_ns);
-            out.send(to, Sent { from: entry(call, out.rank), call_ns, context, bytes, to, tag, ticket, flags });
+            out.send(
+                to,
+                Sent { from: entry(call, out.rank), call_ns, context, bytes, to, tag, ticket, flags },
+            );
             Link::Ticket(ticket)
         } else if operation.matching.takes_message {
             self.post_receive(operation, call, out.rank)
@@ -170,7 +177,13 @@ impl Matcher {
 
     /// A blocking receive or probe, which knows what it found.
     #[inline(always)]
-    fn receive_at_once(&mut self, operation: &Operation, call: &Call, kept: &mut Option<CallId>, out: &mut Output<'_, impl Sink>) {
+    fn receive_at_once(
+        &mut self,
+        operation: &Operation,
+        call: &Call,
+        kept: &mut Option<CallId>,
+        out: &mut Output<'_, impl Sink>,
+    ) {
         let takes_message = operation.matching.takes_message;
         if !takes_message && operation.action != Action::Probe {
             return;
@@ -180,7 +193,8 @@ impl Matcher {
             let state = if takes_message { State::Completed(kept) } else { State::Probed(kept) };
             let receive = self.new_receive(state, operation.received, call, out.rank);
             let mailbox = &mut self.pairing.mailbox;
-            let channel = mailbox.insert(Envelope { context: operation.context, source, tag: operation.tag }, receive);
+            let channel =
+                mailbox.insert(Envelope { context: operation.context, source, tag: operation.tag }, receive);
             mailbox.list(channel);
         } else if takes_message {
             report_stray(operation, call, out);
@@ -188,13 +202,21 @@ impl Matcher {
     }
 
     #[inline(always)]
-    fn complete_ticket(&mut self, link: Link, operation: &Operation, call: &Call, kept: &mut Option<CallId>, out: &mut Output<'_, impl Sink>) {
+    fn complete_ticket(
+        &mut self,
+        link: Link,
+        operation: &Operation,
+        call: &Call,
+        kept: &mut Option<CallId>,
+        out: &mut Output<'_, impl Sink>,
+    ) {
         let Link::Ticket(ticket) = link else { return };
         if operation.matching.is_cancelling {
             tell_cancelling(operation, ticket, Cancelling::FAILED, out);
         }
-        let (kind, bytes) =
-            operation.role.map_or((WaitKind::LateReceiver, operation.sent), |role| (role.kind, operation.received));
+        let (kind, bytes) = operation
+            .role
+            .map_or((WaitKind::LateReceiver, operation.sent), |role| (role.kind, operation.received));
         let kept = self.pairing.waits.expect(call, kept);
         self.pairing.waits.complete(ticket, kept, kind, bytes, out);
     }
@@ -286,7 +308,9 @@ impl Matcher {
     fn take_unusual(&mut self, operation: &Operation, out: &mut Output<'_, impl Sink>) {
         match (self.links[operation.matching.slot as usize], operation.stage) {
             (Link::None | Link::Stray, _) => {}
-            (Link::Ticket(ticket), Stage::Cancelling) => tell_cancelling(operation, ticket, Cancelling::ASKED, out),
+            (Link::Ticket(ticket), Stage::Cancelling) => {
+                tell_cancelling(operation, ticket, Cancelling::ASKED, out)
+            }
             (Link::Ticket(ticket), stage) => {
                 if stage == Stage::Aborted {
                     tell_cancelling(operation, ticket, Cancelling::SUCCEEDED, out);
@@ -348,10 +372,15 @@ impl Matcher {
     }
 
     /// Ends a rank that has been read to its end, and still has the `active` operations.
-    pub fn finish<'a>(&mut self, active: impl Iterator<Item = &'a Operation>, out: &mut Output<'_, impl Sink>) {
+    pub fn finish<'a>(
+        &mut self,
+        active: impl Iterator<Item = &'a Operation>,
+        out: &mut Output<'_, impl Sink>,
+    ) {
         if !self.has_stopped && out.rank.outcome.lifetime.finalize_ns.is_some() {
             // A receive that nobody waited for has still taken its message.
-            let is_leaked = |operation: &&Operation| operation.action == Action::Receive && !operation.matching.is_open;
+            let is_leaked =
+                |operation: &&Operation| operation.action == Action::Receive && !operation.matching.is_open;
             for operation in active.filter(is_leaked) {
                 self.take_unusual(&Operation { stage: Stage::Freed, ..*operation }, out);
                 self.links[operation.matching.slot as usize] = Link::None;
@@ -370,7 +399,8 @@ impl Matcher {
         }
         self.pairing.cut_receives();
         if out.rank.outcome.lifetime.finalize_ns.is_none() || out.rank.outcome.has_gap {
-            (0..out.outbox.workers()).for_each(|worker| out.outbox.send(worker, BrokeOff { rank: out.rank.number }));
+            (0..out.outbox.workers())
+                .for_each(|worker| out.outbox.send(worker, BrokeOff { rank: out.rank.number }));
         }
     }
 
@@ -409,7 +439,10 @@ impl Matcher {
             Link::Channel(_, order) | Link::Foreseen(order) => !self.pairing.served.contains(&order),
             Link::Wildcard(..) => true,
             Link::None => false,
-            Link::Stray => operation.peer == Peer::ANY || (operation.tag == ANY_TAG && operation.world_peer.rank().is_some()),
+            Link::Stray => {
+                operation.peer == Peer::ANY
+                    || (operation.tag == ANY_TAG && operation.world_peer.rank().is_some())
+            }
         }
     }
 }

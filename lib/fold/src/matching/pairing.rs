@@ -30,7 +30,10 @@ impl Progress {
 /// What a receive was paired with.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Partner {
-    Send { send: Sent, is_ambiguous: bool },
+    Send {
+        send: Sent,
+        is_ambiguous: bool,
+    },
     /// Its send will never come.
     Missing,
 }
@@ -87,7 +90,8 @@ impl Pairing {
     }
 
     pub fn take_cancelling(&mut self, packet: &Cancelling, out: &mut Output<'_, impl Sink>) {
-        let id = self.mailbox.find(Envelope { context: packet.context, source: packet.from, tag: packet.tag });
+        let id =
+            self.mailbox.find(Envelope { context: packet.context, source: packet.from, tag: packet.tag });
         let sends = &mut self.mailbox.channel(id).sends;
         if let Some(position) = sends.iter().rposition(|send| send.ticket == packet.ticket) {
             match packet.step {
@@ -106,13 +110,19 @@ impl Pairing {
 
     /// Marks the receives that have not ended as never to end.
     pub fn cut_receives(&mut self) {
-        let wildcards = self.mailbox.wildcards.iter().flat_map(|(&wildcard, all)| all.iter().map(move |own| (wildcard, *own)));
+        let wildcards = self
+            .mailbox
+            .wildcards
+            .iter()
+            .flat_map(|(&wildcard, all)| all.iter().map(move |own| (wildcard, *own)));
         for (wildcard, receive) in Vec::from_iter(wildcards.filter(|(_, own)| own.state == State::Posted)) {
             self.mailbox.lose_wildcard(wildcard, receive.order);
         }
         self.mailbox.list_all();
         let foreseen = self.foreseen.values_mut().map(|foreseen| &mut foreseen.receive);
-        for receive in self.mailbox.receives().chain(foreseen).filter(|receive| receive.state == State::Posted) {
+        for receive in
+            self.mailbox.receives().chain(foreseen).filter(|receive| receive.state == State::Posted)
+        {
             receive.state = State::Cut;
         }
         self.ended.extend(self.foreseen.keys());
@@ -213,12 +223,20 @@ impl Pairing {
                 self.served.insert(receive.order);
                 strand(&send, receive.posted, out);
             }
-            (_, Partner::Send { send, is_ambiguous }) => self.report_message(&send, receive, is_ambiguous, out),
+            (_, Partner::Send { send, is_ambiguous }) => {
+                self.report_message(&send, receive, is_ambiguous, out)
+            }
         }
     }
 
     #[inline(always)]
-    fn report_message(&mut self, send: &Sent, receive: &Receive, is_ambiguous: bool, out: &mut Output<'_, impl Sink>) {
+    fn report_message(
+        &mut self,
+        send: &Sent,
+        receive: &Receive,
+        is_ambiguous: bool,
+        out: &mut Output<'_, impl Sink>,
+    ) {
         let (sent, posted) = if is_ambiguous { (NOWHERE, NOWHERE) } else { (send.from, receive.posted) };
         answer(send, posted, out);
         let bytes = if send.flags & Sent::OPEN != 0 { receive.bytes } else { send.bytes };
@@ -227,12 +245,16 @@ impl Pairing {
         }
         let call = if let State::Completed(call) = receive.state { Some(call) } else { None };
         let completed = call.map(|call| *self.waits.call(call));
-        if send.flags & Sent::PAUSED != 0 || receive.is_paused || completed.is_some_and(|call| call.origin.is_paused) {
+        if send.flags & Sent::PAUSED != 0
+            || receive.is_paused
+            || completed.is_some_and(|call| call.origin.is_paused)
+        {
             out.emit(Event::Unmatched(Unmatched::Paused));
         } else if is_ambiguous {
             out.emit(Event::Unmatched(Unmatched::Ambiguous { from: send.from.rank, bytes }));
         } else {
-            let message = Message { sent, send_call_ns: send.call_ns, posted, completed, tag: send.tag, bytes };
+            let message =
+                Message { sent, send_call_ns: send.call_ns, posted, completed, tag: send.tag, bytes };
             out.emit(Event::Message(&message));
         }
         if let Some(call) = call {
@@ -250,7 +272,8 @@ impl Pairing {
                 while let Some(order) = self.freed_wildcard(wildcard) {
                     let firsts = first_sends.entry(wildcard).or_insert_with(|| self.first_sends(wildcard));
                     let Some(id) = self.channel_for(order, firsts, progress, out) else { break };
-                    let (receive, envelope) = (self.mailbox.take_wildcard(wildcard, order), self.mailbox.channel(id).envelope);
+                    let (receive, envelope) =
+                        (self.mailbox.take_wildcard(wildcard, order), self.mailbox.channel(id).envelope);
                     self.mailbox.insert(envelope, receive);
                     self.mailbox.list(id);
                     if wildcard.source == ANY_SOURCE && out.roster.ranks() > 2 && !receive.is_paused {
@@ -275,7 +298,8 @@ impl Pairing {
 
     /// The channels that fit `wildcard`, by the departure of their first sends.
     fn first_sends(&self, wildcard: Envelope) -> FirstSends {
-        let fitting = self.mailbox.channels().filter(|(_, channel)| channel.envelope.wildcards().contains(&wildcard));
+        let fitting =
+            self.mailbox.channels().filter(|(_, channel)| channel.envelope.wildcards().contains(&wildcard));
         fitting.filter_map(|(id, channel)| Some(Reverse((departure(channel.sends.front()?), id)))).collect()
     }
 

@@ -17,7 +17,11 @@ pub struct CallId(u32);
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum TicketState {
     Issued,
-    Completed { call: CallId, kind: WaitKind, bytes: u64 },
+    Completed {
+        call: CallId,
+        kind: WaitKind,
+        bytes: u64,
+    },
     Answered(Point),
     /// No call will complete it.
     Dropped,
@@ -112,7 +116,14 @@ impl Waits {
 
     /// Takes note that `call` completed what `ticket` stands for.
     #[inline(always)]
-    pub fn complete(&mut self, Ticket(ticket): Ticket, call: CallId, kind: WaitKind, bytes: u64, out: &mut Output<'_, impl Sink>) {
+    pub fn complete(
+        &mut self,
+        Ticket(ticket): Ticket,
+        call: CallId,
+        kind: WaitKind,
+        bytes: u64,
+        out: &mut Output<'_, impl Sink>,
+    ) {
         match &mut self.tickets[ticket as usize] {
             &mut TicketState::Answered(cause) => {
                 self.tickets.remove(ticket as usize);
@@ -134,7 +145,14 @@ impl Waits {
 
     /// Tells a call of one other end: the entry of the call there, or [`NOWHERE`].
     #[inline(always)]
-    pub fn settle(&mut self, id: CallId, cause: Point, kind: WaitKind, bytes: u64, out: &mut Output<'_, impl Sink>) {
+    pub fn settle(
+        &mut self,
+        id: CallId,
+        cause: Point,
+        kind: WaitKind,
+        bytes: u64,
+        out: &mut Output<'_, impl Sink>,
+    ) {
         let kept = &mut self.calls[id.0 as usize];
         let call = &kept.call;
         // A send that ended before its receive was posted did not need it.
@@ -142,7 +160,9 @@ impl Waits {
         if cause.rank != NOWHERE.rank && !is_needless {
             let until_ns = cause.ns.min(call.leave_ns);
             // Ties are broken by the facts alone, since answers come in no fixed order.
-            if (until_ns, Reverse((kind, cause.rank))) > (kept.until_ns, Reverse((kept.kind, kept.cause.rank))) {
+            if (until_ns, Reverse((kind, cause.rank)))
+                > (kept.until_ns, Reverse((kept.kind, kept.cause.rank)))
+            {
                 (kept.until_ns, kept.cause, kept.kind) = (until_ns, cause, kind);
             }
             if kind != WaitKind::LateReceiver || cause.ns > call.begin_ns {

@@ -12,9 +12,9 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::group::Group;
+use super::measured::Stacks;
 use super::outcome::Outcome;
 use super::spans::{Span, SpanKind, Subject};
-use super::measured::Stacks;
 use super::tree::{NodeId, Tree};
 use crate::workers::Roster;
 
@@ -94,6 +94,11 @@ impl RankDefinitions {
         self.file.threads.last().map_or(0, |stream| stream.thread + 1)
     }
 
+    /// How many track numbers it uses.
+    pub fn tracks(&self) -> u32 {
+        self.threads() + self.queues.len() as u32
+    }
+
     pub fn track(&self, track: u32) -> Track<'_> {
         let queue = track.checked_sub(self.threads()).and_then(|queue| self.queues.get(queue as usize));
         queue.map_or(Track::Thread(track), |name| Track::Queue(name))
@@ -122,7 +127,12 @@ impl RankDefinitions {
         Span { track, subject, enter_ns, leave_ns, measured_ns, depth, ..Span::default() }
     }
 
-    pub(crate) fn subject(&mut self, kind: SpanKind, label: Option<Arc<str>>, site: Option<SiteId>) -> SubjectId {
+    pub(crate) fn subject(
+        &mut self,
+        kind: SpanKind,
+        label: Option<Arc<str>>,
+        site: Option<SiteId>,
+    ) -> SubjectId {
         SubjectId(self.subjects.insert_full(Subject { kind, label, site }).0 as u32)
     }
 }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::definitions::{CommunicatorId, SiteId};
 use super::group::WorldPeer;
-use super::spans::Span;
 use super::measured::{Readings, Sample};
+use super::spans::Span;
 use super::tree::NodeId;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,13 +27,21 @@ pub enum Event<'a> {
     InMpi(&'a InMpi),
     /// Records of this track were lost from the given time on, which is zero if none came before.
     /// The requests that the rank had active never end.
-    Gap { track: u32, ns: u64 },
+    Gap {
+        track: u32,
+        ns: u64,
+    },
     /// Comes at the receiver.
     Message(&'a Message),
     Unmatched(Unmatched),
     /// The bytes of a receive that no call has reported, as for one whose request was freed.
     /// `ns` is the entry of the call that posted it.
-    Received { origin: Origin, communicator: CommunicatorId, bytes: u64, ns: u64 },
+    Received {
+        origin: Origin,
+        communicator: CommunicatorId,
+        bytes: u64,
+        ns: u64,
+    },
     Dependency(&'a Dependency),
     Wait(&'a Wait),
     Sample(&'a Sample),
@@ -321,7 +329,10 @@ pub enum Unmatched {
     /// The other end is in a world that the job spawned or connected to.
     OtherWorld,
     /// It came, but an earlier wildcard never said what it took, so it is not known by which send.
-    Ambiguous { from: u32, bytes: u64 },
+    Ambiguous {
+        from: u32,
+        bytes: u64,
+    },
     /// A freed receive from any source was given the first message that it could have taken.
     Guessed,
 }

@@ -89,7 +89,8 @@ impl Group {
         };
         match run {
             Some(&(before, MemberRun(first, step, count))) if peer - before < count => {
-                u32::try_from(first + (peer - before) as i32 * step).map_or(WorldPeer::OtherWorld, WorldPeer::Rank)
+                u32::try_from(first + (peer - before) as i32 * step)
+                    .map_or(WorldPeer::OtherWorld, WorldPeer::Rank)
             }
             _ => WorldPeer::Unknown,
         }

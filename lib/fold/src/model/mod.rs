@@ -3,17 +3,17 @@
 mod definitions;
 mod event;
 mod group;
+mod measured;
 mod outcome;
 mod sink;
 mod spans;
-mod measured;
 mod tree;
 
 pub use definitions::*;
 pub use event::*;
 pub use group::{Group, WorldPeer};
+pub use measured::*;
 pub use outcome::*;
 pub use sink::Sink;
 pub use spans::*;
-pub use measured::*;
 pub use tree::{NodeId, Tree};

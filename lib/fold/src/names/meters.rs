@@ -18,7 +18,9 @@ pub fn read_meters(rank: &RankDefinitions, clock: &HostClock, sink: &mut impl Si
     let damage = measurements.read(|measurement| match measurement {
         Measurement::Reading { at_ns, values } if values.len() == series.len() => {
             let read = series.iter_mut().zip(values).filter(|(_, value)| **value != UNREAD);
-            read.for_each(|(series, &value)| series.readings.push(Reading { ns: clock.common(at_ns), value }));
+            read.for_each(|(series, &value)| {
+                series.readings.push(Reading { ns: clock.common(at_ns), value })
+            });
         }
         Measurement::Counts(last) => drop(counts.insert(last.scope, last.events.to_vec())),
         _ => {}

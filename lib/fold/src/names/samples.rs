@@ -79,7 +79,9 @@ impl Samples {
                 let shown_ns = if is_shown(rank.number, ns) { weight_ns } else { 0 };
                 totals.add(Totals { samples: 1, total_ns: weight_ns, incomplete_ns, shown_ns, ..none });
             });
-            for (module, offset) in addresses.into_iter().filter_map(|address| place_of(address, &rank.file.modules)) {
+            for (module, offset) in
+                addresses.into_iter().filter_map(|address| place_of(address, &rank.file.modules))
+            {
                 wanted.entry(module).or_default().insert(offset);
             }
         }
@@ -92,7 +94,13 @@ impl Samples {
     }
 
     /// Shows `sink` the rank's samples, whose stacks it adds to `stacks`.
-    pub fn read(&self, rank: &RankDefinitions, clock: &HostClock, stacks: &mut Tree<u32>, sink: &mut impl Sink) {
+    pub fn read(
+        &self,
+        rank: &RankDefinitions,
+        clock: &HostClock,
+        stacks: &mut Tree<u32>,
+        sink: &mut impl Sink,
+    ) {
         let (mut names, mut path) = (self.names.of_rank(&rank.file), Vec::new());
         read(rank, clock, |sample, frames| {
             let line = names.path(frames, &mut path);

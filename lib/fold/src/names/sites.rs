@@ -17,7 +17,12 @@ type Numbers = BTreeMap<ModuleKey, BTreeMap<u64, u32>>;
 
 /// Fills in the locations and the line of each site. Worker 0 looks up each address of the job once, and
 /// alone learns why some locations say less than they could.
-pub fn name_sites(team: &mut Team<'_>, table: &SiteTable, definitions: &mut Definitions) -> Result<Vec<String>, Error> {
+pub fn name_sites(
+    team: &mut Team<'_>,
+    store: Option<&Store>,
+    table: &SiteTable,
+    definitions: &mut Definitions,
+) -> Result<Vec<String>, Error> {
     let mut wanted = Addresses::new();
     for (module, offset) in table.sites.iter().filter_map(|site| site.code) {
         wanted.entry(table.modules[module].clone()).or_default().insert(offset);

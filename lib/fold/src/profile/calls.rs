@@ -77,7 +77,11 @@ struct CallSums {
 }
 
 /// A rank's sites that had a call return, summed by `key`.
-fn sites_by<K: Ord>(rank: &RankDefinitions, own: &RankTallies, key: impl Fn(Line) -> K) -> BTreeMap<K, SiteTally> {
+fn sites_by<K: Ord>(
+    rank: &RankDefinitions,
+    own: &RankTallies,
+    key: impl Fn(Line) -> K,
+) -> BTreeMap<K, SiteTally> {
     let mut sums = BTreeMap::new();
     for (site, own) in rank.sites.iter().zip(&own.sites).filter(|(_, own)| own.tally.calls > 0) {
         let sum: &mut SiteTally = sums.entry(key(site.line)).or_default();
@@ -161,7 +165,12 @@ fn wait_profile(kind: WaitKind, causes: &Causes, most: usize) -> WaitProfile {
     WaitProfile { kind, total_ns, causes, other_causes_ns }
 }
 
-pub fn fill(team: &mut Team<'_>, definitions: &Definitions, tallies: &Tallies, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    definitions: &Definitions,
+    tallies: &Tallies,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let recorded = definitions.job.roster.recorded();
     let sums = team.reduce(CallSums::of(definitions, tallies), CallSums::merge)?;
     let ranks = || definitions.ranks.iter().zip(&tallies.ranks);
@@ -204,8 +213,10 @@ fn fill_calls(
     profile: &mut Profile,
 ) {
     let recorded = definitions.job.roster.recorded();
-    for function in top(sums.functions.iter().map(|(&function, sum)| (function, sum.time.total)), usize::MAX) {
-        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, time, .. } = sums.functions[&function];
+    for function in top(sums.functions.iter().map(|(&function, sum)| (function, sum.time.total)), usize::MAX)
+    {
+        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, time, .. } =
+            sums.functions[&function];
         let (name, time_ns) = (function.map_or("", Function::name).to_owned(), time.spread(recorded));
         profile.functions.push(FunctionProfile { name, calls, bytes_sent, bytes_received, time_ns });
     }
@@ -216,9 +227,12 @@ fn fill_calls(
         };
         let mut waits: Vec<_> = WaitKind::ALL.into_iter().filter_map(site_wait).collect();
         waits.sort_by_key(|site| Reverse(site.wait.total_ns));
-        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, messages_sent, time, .. } = sums.sites[&line];
-        let (StretchEnd { function, location }, time_ns) = (definitions.describe(line), time.spread(recorded));
-        let site = CallSite { function, location, calls, messages_sent, bytes_sent, bytes_received, time_ns, waits };
+        let CallSum { tally: Tally { calls, bytes_sent, bytes_received, .. }, messages_sent, time, .. } =
+            sums.sites[&line];
+        let (StretchEnd { function, location }, time_ns) =
+            (definitions.describe(line), time.spread(recorded));
+        let site =
+            CallSite { function, location, calls, messages_sent, bytes_sent, bytes_received, time_ns, waits };
         profile.call_sites.push(site);
     }
     note_cut(profile, "call_sites", MOST_SITES, sums.sites.len() as u64, "time");

@@ -29,16 +29,25 @@ impl FileSum {
     }
 }
 
-pub fn fill(team: &mut Team<'_>, definitions: &Definitions, tallies: &Tallies, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    definitions: &Definitions,
+    tallies: &Tallies,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let (mut files, mut measured) = (BTreeMap::<String, FileSum>::new(), Gauge::default());
-    for (rank, own) in definitions.ranks.iter().zip(&tallies.ranks).filter(|(rank, _)| rank.outcome.marks > 0) {
+    for (rank, own) in definitions.ranks.iter().zip(&tallies.ranks).filter(|(rank, _)| rank.outcome.marks > 0)
+    {
         measured.merge(Gauge::of(rank.number, own.measured_io_ns));
         let mut by_path = BTreeMap::<&str, FileUse>::new();
         for (&subject, used) in &own.files {
             by_path.entry(rank[subject].file().unwrap_or_default()).or_default().add(used);
         }
         for (path, used) in by_path {
-            let time = Gauge::of(rank.number, used.read_ns.saturating_add(used.write_ns).saturating_add(used.other_ns));
+            let time = Gauge::of(
+                rank.number,
+                used.read_ns.saturating_add(used.write_ns).saturating_add(used.other_ns),
+            );
             files.entry(path.to_owned()).or_default().merge(FileSum { ranks: 1, used, time });
         }
     }

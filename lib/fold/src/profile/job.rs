@@ -50,9 +50,15 @@ fn is_running(file: &RankFile) -> bool {
     !is_here || fs::read_to_string(format!("/proc/{}/status", file.process.pid)).is_ok_and(is_alive)
 }
 
-pub fn fill(team: &mut Team<'_>, definitions: &Definitions, tallies: &Tallies, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    definitions: &Definitions,
+    tallies: &Tallies,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let cost = |(rank, own): (&RankDefinitions, &RankTallies)| {
-        ((own.total().calls + own.paused_calls + rank.outcome.marks) as f64 * rank.file.cost_ns_per_call) as u64
+        ((own.total().calls + own.paused_calls + rank.outcome.marks) as f64 * rank.file.cost_ns_per_call)
+            as u64
     };
     let Definitions { job, ranks, .. } = definitions;
     let first_call_ns = |file: &RankFile| file.threads.first()?.span_ns.as_ref().map(|span| span.start);
@@ -96,7 +102,12 @@ pub fn fill(team: &mut Team<'_>, definitions: &Definitions, tallies: &Tallies, p
     Ok(())
 }
 
-fn activity(roster: &Roster, tallies: &Tallies, rows: &BTreeMap<u32, Vec<u128>>, measured_ns: u64) -> Activity {
+fn activity(
+    roster: &Roster,
+    tallies: &Tallies,
+    rows: &BTreeMap<u32, Vec<u128>>,
+    measured_ns: u64,
+) -> Activity {
     let ranks_per_row = tallies.ranks_per_row;
     let bin_ns = tallies.activity[0].width_ns();
     let bins_per_column = (measured_ns.div_ceil(bin_ns) as usize).div_ceil(MOST_COLUMNS).max(1);
@@ -108,7 +119,8 @@ fn activity(roster: &Roster, tallies: &Tallies, rows: &BTreeMap<u32, Vec<u128>>,
         let percent = |column: u64| {
             let area: f64 = columns.next().into_iter().flatten().map(|&area| area as f64).sum();
             let width_ns = ns_per_column.min(measured_ns - column * ns_per_column);
-            (100.0 * area / (InMpi::WHOLE as f64 * recorded as f64 * width_ns as f64)).round().min(100.0) as u8
+            (100.0 * area / (InMpi::WHOLE as f64 * recorded as f64 * width_ns as f64)).round().min(100.0)
+                as u8
         };
         (0..measured_ns.div_ceil(ns_per_column)).map(percent).collect()
     };

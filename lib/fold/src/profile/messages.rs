@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rankfold_profile::text::counted;
-use rankfold_profile::{CommunicatorProfile, Messages, Note, NoteKind, Pair, Profile, SizeClass, Traffic, TrafficMatrix};
+use rankfold_profile::{
+    CommunicatorProfile, Messages, Note, NoteKind, Pair, Profile, SizeClass, Traffic, TrafficMatrix,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +36,8 @@ struct MessageSums {
 
 impl MessageSums {
     fn of(definitions: &Definitions, tallies: &Tallies, ranks_per_cell: u32) -> Self {
-        let mut sums = Self { counts: tallies.counts.clone(), sizes: tallies.sizes.clone(), ..Self::default() };
+        let mut sums =
+            Self { counts: tallies.counts.clone(), sizes: tallies.sizes.clone(), ..Self::default() };
         let mut communicators: FxHashMap<&str, (u32, Tally)> = FxHashMap::default();
         for (rank, own) in definitions.ranks.iter().zip(&tallies.ranks) {
             let to = rank.number;
@@ -88,11 +91,29 @@ fn merge_communicator(sum: &mut (u32, Tally), (size, tally): (u32, Tally)) {
     sum.1.add(&tally);
 }
 
-pub fn fill(team: &mut Team<'_>, definitions: &Definitions, tallies: &Tallies, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    definitions: &Definitions,
+    tallies: &Tallies,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let ranks = definitions.job.roster.ranks();
     let ranks_per_cell = ranks.div_ceil(MATRIX_CELLS);
-    let Some(sums) = team.reduce(MessageSums::of(definitions, tallies, ranks_per_cell), MessageSums::merge)? else { return Ok(()) };
-    let MessageSums { counts, sizes, within_hosts, between_hosts, cells, all_pairs, mut pairs, communicators } = sums;
+    let Some(sums) =
+        team.reduce(MessageSums::of(definitions, tallies, ranks_per_cell), MessageSums::merge)?
+    else {
+        return Ok(());
+    };
+    let MessageSums {
+        counts,
+        sizes,
+        within_hosts,
+        between_hosts,
+        cells,
+        all_pairs,
+        mut pairs,
+        communicators,
+    } = sums;
 
     let side = ranks.div_ceil(ranks_per_cell);
     let grid = |figure: fn(&Traffic) -> u64| {

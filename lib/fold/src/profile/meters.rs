@@ -47,7 +47,8 @@ impl Meters {
         }
         self.resources.extend(resources);
         self.hosts.extend(series.iter().filter_map(|series| {
-            let (measure, value, device) = (series.host_measure()?, largest(series)?, series.meter.of.clone());
+            let (measure, value, device) =
+                (series.host_measure()?, largest(series)?, series.meter.of.clone());
             Some(HostMeter { host: host.clone(), device, measure, value, elapsed_ns: elapsed_ns(series) })
         }));
         self.counts.add_rank(rank.number, sources, counts);

@@ -63,7 +63,8 @@ impl ProfileSink {
         samples: Option<&Samples>,
         troubles: Troubles,
     ) -> Result<Option<Profile>, Error> {
-        let (tallies, mut profile) = (&self.tallies, Profile { format_version: FORMAT_VERSION, ..Profile::default() });
+        let (tallies, mut profile) =
+            (&self.tallies, Profile { format_version: FORMAT_VERSION, ..Profile::default() });
         // The ranks come first, since several later parts add to them or are made from them.
         ranks::fill(team, definitions, tallies, &mut profile)?;
         calls::fill(team, definitions, tallies, &mut profile)?;

@@ -43,7 +43,11 @@ impl NoteSums {
 }
 
 /// What the sources that were asked for could not record.
-pub fn fill_notices(team: &mut Team<'_>, definitions: &Definitions, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill_notices(
+    team: &mut Team<'_>,
+    definitions: &Definitions,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let mut own = BTreeMap::<String, Vec<u32>>::new();
     for rank in &definitions.ranks {
         rank.file.notices.iter().for_each(|text| own.entry(text.clone()).or_default().push(rank.number));

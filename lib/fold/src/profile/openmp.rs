@@ -66,7 +66,10 @@ pub fn fill(team: &mut Team<'_>, definitions: &Definitions, profile: &mut Profil
     let Some(threads) = ranks.values().map(|rank| rank.most_threads).max() else { return Ok(()) };
 
     let (mut time, none) = (ThreadTime::default(), OpenMpTimes::default());
-    profile.ranks.iter().for_each(|rank| time.add(&thread_time(ranks.get(&rank.rank).unwrap_or(&none), rank)));
+    profile
+        .ranks
+        .iter()
+        .for_each(|rank| time.add(&thread_time(ranks.get(&rank.rank).unwrap_or(&none), rank)));
     let describe = |(location, ConstructSum { construct, time }): (u32, _)| ParallelRegion {
         location: definitions.locations[location as usize].clone(),
         calls: construct.calls,

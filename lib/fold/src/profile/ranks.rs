@@ -13,7 +13,12 @@ use crate::workers::Team;
 
 const MOST_WAITED_FOR: usize = 4;
 
-fn describe(rank: &RankDefinitions, own: &RankTallies, definitions: &Definitions, stalls: &Stalls) -> RankProfile {
+fn describe(
+    rank: &RankDefinitions,
+    own: &RankTallies,
+    definitions: &Definitions,
+    stalls: &Stalls,
+) -> RankProfile {
     let (measured, outcome) = (&definitions.job.measured, &rank.outcome);
     let Lifetime { start_ns, end_ns, finalize_ns, alive_ns, mpi_ns, lost_ns } = outcome.lifetime;
     let own_ns = (end_ns - start_ns).saturating_sub(lost_ns);
@@ -48,10 +53,16 @@ fn describe(rank: &RankDefinitions, own: &RankTallies, definitions: &Definitions
     }
 }
 
-pub fn fill(team: &mut Team<'_>, definitions: &Definitions, tallies: &Tallies, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    definitions: &Definitions,
+    tallies: &Tallies,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let stalls = Stalls::agree(team, definitions)?;
     let own = definitions.ranks.iter().zip(&tallies.ranks);
-    let own: Vec<_> = own.map(|(rank, own)| (describe(rank, own, definitions, &stalls), own.total())).collect();
+    let own: Vec<_> =
+        own.map(|(rank, own)| (describe(rank, own, definitions, &stalls), own.total())).collect();
     let Some(mut recorded) = team.reduce(own, Vec::extend)? else { return Ok(()) };
     recorded.sort_unstable_by_key(|(rank, _)| rank.rank);
 

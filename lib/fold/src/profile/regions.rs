@@ -109,7 +109,9 @@ impl Paths {
             kept_children[parent.index()].push((node, frame));
             last_kept = node;
         }
-        let within = |parent: NodeId, depth| kept_children[parent.index()].iter().rev().map(move |child| (child, depth));
+        let within = |parent: NodeId, depth| {
+            kept_children[parent.index()].iter().rev().map(move |child| (child, depth))
+        };
         let (mut nodes, mut pending) = (Vec::new(), Vec::from_iter(within(NodeId::ROOT, 0)));
         while let Some((&(node, frame), depth)) = pending.pop() {
             nodes.push(RegionNode { depth, region: self.sums[node.index()].describe(&frame.name, recorded) });
@@ -155,7 +157,12 @@ fn own_part(PathTally { spans, inner, .. }: PathTally) -> Spent {
     }
 }
 
-pub fn fill(team: &mut Team<'_>, definitions: &Definitions, tallies: &Tallies, profile: &mut Profile) -> Result<(), Error> {
+pub fn fill(
+    team: &mut Team<'_>,
+    definitions: &Definitions,
+    tallies: &Tallies,
+    profile: &mut Profile,
+) -> Result<(), Error> {
     let mut own = RegionSums::default();
     let ranks = definitions.ranks.iter().zip(&tallies.ranks);
     ranks.filter(|(rank, _)| rank.outcome.marks > 0).for_each(|(rank, tallies)| own.add(rank, tallies));
@@ -177,7 +184,8 @@ impl RegionSums {
             let (spent, mut whole) = (own_part(path), tallies[node.index()].whole);
             whole.add(&spent);
             let own_work_ns = spent.time_ns.saturating_sub(spent.mpi_ns);
-            tallies[node.index()] = Tally { calls: path.calls, whole, own_work_ns, is_range: is_range(subject) };
+            tallies[node.index()] =
+                Tally { calls: path.calls, whole, own_work_ns, is_range: is_range(subject) };
             tallies[parent.index()].whole.add(&whole);
 
             let named = by_name.entry(definitions[subject].name()).or_default();
@@ -215,7 +223,10 @@ impl RegionSums {
         let nodes = self.paths.tree.graft(&other.paths.tree, Frame::clone);
         self.paths.add(nodes, other.paths.sums);
         self.mistakes.add(&other.mistakes);
-        self.kinds_of_mistake.iter_mut().zip(other.kinds_of_mistake).for_each(|(own, other)| own.merge(other));
+        self.kinds_of_mistake
+            .iter_mut()
+            .zip(other.kinds_of_mistake)
+            .for_each(|(own, other)| own.merge(other));
         self.left_out += other.left_out;
     }
 
@@ -255,7 +266,8 @@ impl RegionSums {
         }
         if self.left_out > 0 {
             let [depth, paths, ranges] =
-                [Mistakes::MOST_DEPTH, Mistakes::MOST_PATHS, Mistakes::MOST_OPEN_RANGES].map(|most| count(most as u64));
+                [Mistakes::MOST_DEPTH, Mistakes::MOST_PATHS, Mistakes::MOST_OPEN_RANGES]
+                    .map(|most| count(most as u64));
             note(format!(
                 "Left out: {} past a rank's limits of {depth} levels, {paths} paths and {ranges} open ranges. \
                  Look for a region that is never ended.",

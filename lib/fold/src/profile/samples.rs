@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use rankfold_profile::{CallingContext, HotLine, Note, NoteKind, Profile, RankSet, SampledFunction, Sampling};
+use rankfold_profile::{
+    CallingContext, HotLine, Note, NoteKind, Profile, RankSet, SampledFunction, Sampling,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -79,7 +81,13 @@ impl SampledTimes {
         self.lines.drain().for_each(|(line, ns)| lines.entry(line).or_default().merge(Gauge::of(rank, ns)));
     }
 
-    pub fn fill(self, team: &mut Team<'_>, samples: &Samples, stacks: &Stacks, profile: &mut Profile) -> Result<(), Error> {
+    pub fn fill(
+        self,
+        team: &mut Team<'_>,
+        samples: &Samples,
+        stacks: &Stacks,
+        profile: &mut Profile,
+    ) -> Result<(), Error> {
         let Samples { totals, names } = samples;
         let sums = team.reduce(SampleSums { tree: stacks.tree.clone(), ..self.sums }, SampleSums::merge)?;
         let thresholds = sums.as_ref().map(|sums| sums.slow_thresholds(totals.ranks));
@@ -94,7 +102,9 @@ impl SampledTimes {
                 ..Sampling::default()
             };
             sums.fill(sampling, slow, names, profile);
-            profile.notes.extend(names.problems.iter().map(|text| Note { kind: NoteKind::Symbols, text: text.clone() }));
+            profile.notes.extend(
+                names.problems.iter().map(|text| Note { kind: NoteKind::Symbols, text: text.clone() }),
+            );
         }
         Ok(())
     }
@@ -122,7 +132,8 @@ impl SampleSums {
 
     /// For the functions in which ranks differ most, the time from which a rank counts as slow.
     fn slow_thresholds(&self, ranks: u32) -> BTreeMap<u32, u64> {
-        let gaps = self.functions.iter().map(|(&function, sum)| (function, sum.own.max - sum.own.spread(ranks).min));
+        let gaps =
+            self.functions.iter().map(|(&function, sum)| (function, sum.own.max - sum.own.spread(ranks).min));
         let threshold = |function| Some((function, self.functions[&function].own.slow_from(ranks)?));
         top_timed(gaps, MOST_UNEVEN_FUNCTIONS).into_iter().filter_map(threshold).collect()
     }
@@ -130,9 +141,13 @@ impl SampleSums {
     /// The paths with the most time, depth first, each with its parent and its function.
     fn kept_paths(&self) -> Vec<(NodeId, NodeId, u32)> {
         let mut callees = vec![Vec::new(); self.tree.size()];
-        self.tree.iter().for_each(|(node, parent, &function)| callees[parent.index()].push((node, parent, function)));
+        self.tree
+            .iter()
+            .for_each(|(node, parent, &function)| callees[parent.index()].push((node, parent, function)));
         let total_ns = |node: NodeId| self.paths[node.index()].time.total;
-        callees.iter_mut().for_each(|all| all.sort_unstable_by_key(|&(node, _, own)| (total_ns(node), Reverse(own))));
+        callees
+            .iter_mut()
+            .for_each(|all| all.sort_unstable_by_key(|&(node, _, own)| (total_ns(node), Reverse(own))));
         let (mut order, mut pending) = (Vec::new(), std::mem::take(&mut callees[NodeId::ROOT.index()]));
         while let Some(next @ (node, ..)) = pending.pop() {
             order.push(next);
@@ -145,7 +160,13 @@ impl SampleSums {
     }
 
     /// `sampling` has its totals already.
-    fn fill(&self, mut sampling: Sampling, mut slow: BTreeMap<u32, Standouts>, names: &Names, profile: &mut Profile) {
+    fn fill(
+        &self,
+        mut sampling: Sampling,
+        mut slow: BTreeMap<u32, Standouts>,
+        names: &Names,
+        profile: &mut Profile,
+    ) {
         let (ranks, paths) = (sampling.ranks, self.kept_paths());
         let by_own = top_timed(self.functions.iter().map(|(&at, sum)| (at, sum.own.total)), MOST_FUNCTIONS);
         let in_tree = paths.iter().map(|&(_, _, function)| function);
@@ -175,7 +196,10 @@ impl SampleSums {
             time_ns: self.paths[node.index()].time.spread(ranks),
         };
         sampling.tree = paths.iter().map(context).collect();
-        let line = |at: u32| HotLine { location: names.lines[at as usize].clone(), time_ns: self.lines[&at].spread(ranks) };
+        let line = |at: u32| HotLine {
+            location: names.lines[at as usize].clone(),
+            time_ns: self.lines[&at].spread(ranks),
+        };
         let lines = top_timed(self.lines.iter().map(|(&at, time)| (at, time.total)), MOST_LINES);
         sampling.lines = lines.into_iter().map(line).collect();
         profile.sampling = Some(sampling);

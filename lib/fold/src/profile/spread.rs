@@ -67,7 +67,8 @@ impl Standouts {
         times: impl Iterator<Item = (u32, K, u64)>,
     ) -> Result<BTreeMap<K, Self>, Error> {
         let (thresholds, mut found) = (team.broadcast(thresholds)?, BTreeMap::<K, Self>::new());
-        for (rank, key, ns) in times.filter(|(_, key, ns)| thresholds.get(key).is_some_and(|from| ns >= from)) {
+        for (rank, key, ns) in times.filter(|(_, key, ns)| thresholds.get(key).is_some_and(|from| ns >= from))
+        {
             let own = found.entry(key).or_default();
             own.ranks.push(rank);
             own.total_ns += ns;

@@ -42,7 +42,8 @@ impl Stalls {
         for rank in &definitions.ranks {
             for Stall { meeting, function, communicator } in stalls_of(rank) {
                 let (name, group) = (&rank[communicator].name, &rank[communicator].group);
-                let naming = || Naming { rank: rank.number, name: name.to_string(), members: group.members.clone() };
+                let naming =
+                    || Naming { rank: rank.number, name: name.to_string(), members: group.members.clone() };
                 own.entry((meeting, function)).or_insert_with(naming);
             }
         }
@@ -62,11 +63,13 @@ impl Stalls {
         let unknown = definitions.ranks.iter().filter(|rank| {
             rank.is_damaged() || (rank.file.stopped.is_some() && rank.outcome.stuck.is_empty())
         });
-        let mut unknown = team.all_reduce(unknown.map(|rank| rank.number).collect(), |all, own| unite(all, &own))?;
+        let mut unknown =
+            team.all_reduce(unknown.map(|rank| rank.number).collect(), |all, own| unite(all, &own))?;
         unite(&mut unknown, &definitions.job.roster.missing);
 
         let stalled = stalls.into_iter().zip(joined).map(|((key, Naming { name, members, .. }), joined)| {
-            let absent = members.iter().filter(|&rank| !(joined.contains(rank) || unknown.contains(rank))).collect();
+            let absent =
+                members.iter().filter(|&rank| !(joined.contains(rank) || unknown.contains(rank))).collect();
             (key, StalledCollective { function: key.1.name().to_owned(), communicator: name, joined, absent })
         });
         Ok(Self(stalled.collect()))
@@ -105,7 +108,8 @@ fn joined<'a>(stalls: impl ExactSizeIterator<Item = &'a Key>, ranks: &[RankDefin
         let entered = rank.outcome.collectives.iter().map(|&(identity, count)| (Some(identity), count));
         for (identity, entered) in entered.chain([(None, has_finalized.into())]) {
             for &(index, ordinal, meeting, function) in by_identity.get(&identity).into_iter().flatten() {
-                let is_in_another = stalls_of(rank).any(|own| own.meeting == meeting && own.function != function);
+                let is_in_another =
+                    stalls_of(rank).any(|own| own.meeting == meeting && own.function != function);
                 joined[index].extend((entered > ordinal && !is_in_another).then_some(rank.number));
             }
         }

@@ -124,7 +124,9 @@ impl RankTallies {
         for operation in operations.iter().filter(|operation| !operation.origin.is_paused) {
             self.add_bytes(operation.origin, operation.communicator, operation.moved());
             match (operation.action, operation.stage) {
-                (Action::Send, Stage::Whole | Stage::Started) => at(&mut self.sites, origin.site.index()).messages_sent += 1,
+                (Action::Send, Stage::Whole | Stage::Started) => {
+                    at(&mut self.sites, origin.site.index()).messages_sent += 1
+                }
                 (Action::Send, Stage::Aborted) => self.take_back(operation),
                 _ => {}
             }
@@ -172,7 +174,9 @@ impl RankTallies {
                 return;
             }
             SpanKind::FileRead => FileUse { reads: 1, bytes_read: span.bytes_read, read_ns: time_ns, ..none },
-            SpanKind::FileWrite => FileUse { writes: 1, bytes_written: span.bytes_written, write_ns: time_ns, ..none },
+            SpanKind::FileWrite => {
+                FileUse { writes: 1, bytes_written: span.bytes_written, write_ns: time_ns, ..none }
+            }
             SpanKind::FileOpen => FileUse { opens: 1, other_ns: time_ns, ..none },
             SpanKind::FileClose | SpanKind::FileSync => FileUse { other_ns: time_ns, ..none },
             _ => return,
@@ -215,7 +219,8 @@ impl Tallies {
         let job_ranks = job.roster.ranks();
         let ranks_per_row = job_ranks.div_ceil(ACTIVITY_ROWS);
         let rows = 0..job_ranks.div_ceil(ranks_per_row);
-        let of_rank = |rank: u32| RankTallies { activity_row: (rank / ranks_per_row) as usize, ..Default::default() };
+        let of_rank =
+            |rank: u32| RankTallies { activity_row: (rank / ranks_per_row) as usize, ..Default::default() };
         Self {
             ranks: job.roster.own().map(of_rank).collect(),
             causes: Vec::new(),
@@ -234,7 +239,11 @@ impl Tallies {
             Event::Call(call, operations) => self.ranks[rank.index].add_call(call, operations),
             Event::Span(span) => self.ranks[rank.index].add_span(rank[span.subject].kind, span),
             Event::InMpi(busy) => {
-                self.activity[self.ranks[rank.index].activity_row].add(busy.time.start, busy.time.end, busy.share);
+                self.activity[self.ranks[rank.index].activity_row].add(
+                    busy.time.start,
+                    busy.time.end,
+                    busy.share,
+                );
             }
             Event::Message(&Message { sent, completed, bytes, .. }) => {
                 self.add_message(rank, sent.rank, bytes);
@@ -268,6 +277,7 @@ impl Tallies {
             at(&mut own.regions, region.index()).spans.add(&Spent { wait_ns, ..Spent::default() });
         }
         own.forgot_causes |= own.waited_for.add_within(self.most_causes, cause.rank, wait_ns, self.job_ranks);
-        *at(&mut self.causes, rank[site].shared as usize)[kind as usize].at(cause.rank, self.job_ranks) += wait_ns;
+        *at(&mut self.causes, rank[site].shared as usize)[kind as usize].at(cause.rank, self.job_ranks) +=
+            wait_ns;
     }
 }

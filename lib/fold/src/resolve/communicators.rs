@@ -69,7 +69,8 @@ impl Communicators {
         let group = table.unnamed(Members::all(ranks), None).group.clone();
         let name = given_name(CommId::WORLD, rank).unwrap_or_else(|| "MPI_COMM_WORLD".into());
         rank.communicators = vec![Communicator::default(), Communicator { group, name }];
-        let fixed = [CommunicatorId::NONE, CommunicatorId::WORLD].map(|id| Membership { id, ..Default::default() });
+        let fixed =
+            [CommunicatorId::NONE, CommunicatorId::WORLD].map(|id| Membership { id, ..Default::default() });
         let (others, freed, ids) = Default::default();
         Self { fixed, others, freed, read: 0, highest: 0, ids }
     }
@@ -90,7 +91,11 @@ impl Communicators {
     }
 
     #[cold]
-    fn read_next(&mut self, rank: &mut RankDefinitions, table: &mut GroupTable) -> Option<(CommId, Membership)> {
+    fn read_next(
+        &mut self,
+        rank: &mut RankDefinitions,
+        table: &mut GroupTable,
+    ) -> Option<(CommId, Membership)> {
         let defined = loop {
             let next = rank.file.communicators.get(self.read)?.clone();
             self.read += 1;

@@ -56,7 +56,8 @@ impl Marks {
             let subject = self.subject(kind, label, rank);
             let outer = self.regions.count(thread, &Within { io_ns: call.inside_ns, ..Within::default() });
             let (bytes_read, bytes_written) = (shape.received, shape.bytes);
-            let span = Span { outer, bytes_read, bytes_written, ..rank.span(thread, subject, time.clone(), 0) };
+            let span =
+                Span { outer, bytes_read, bytes_written, ..rank.span(thread, subject, time.clone(), 0) };
             sink.event(rank, Event::Span(&span));
         };
         match mark {

@@ -60,7 +60,14 @@ impl Teams {
         self.threads[thread as usize].totals.mpi_ns += ns;
     }
 
-    pub fn fork(&mut self, handle: u64, site: SiteId, is_paused: bool, now_ns: u64, rank: &mut RankDefinitions) {
+    pub fn fork(
+        &mut self,
+        handle: u64,
+        site: SiteId,
+        is_paused: bool,
+        now_ns: u64,
+        rank: &mut RankDefinitions,
+    ) {
         if self.open.is_empty() {
             (self.parallel_since_ns, self.mpi_before_ns) = (now_ns, rank.outcome.lifetime.mpi_ns);
         }
@@ -93,8 +100,15 @@ impl Teams {
         }
     }
 
-    pub fn wait_for_lock(&mut self, thread: u32, time: Range<u64>, rank: &mut RankDefinitions, sink: &mut impl Sink) {
-        self.threads[thread as usize].totals.lock_ns += self.end_wait(thread, SpanKind::LockWait, time, rank, sink);
+    pub fn wait_for_lock(
+        &mut self,
+        thread: u32,
+        time: Range<u64>,
+        rank: &mut RankDefinitions,
+        sink: &mut impl Sink,
+    ) {
+        self.threads[thread as usize].totals.lock_ns +=
+            self.end_wait(thread, SpanKind::LockWait, time, rank, sink);
     }
 
     /// Returns the measured part of the wait.
@@ -115,7 +129,13 @@ impl Teams {
     }
 
     /// Takes the thread from its innermost team, and returns how its time there divides.
-    fn leave(&mut self, thread: u32, now_ns: u64, rank: &mut RankDefinitions, sink: &mut impl Sink) -> Option<ThreadTime> {
+    fn leave(
+        &mut self,
+        thread: u32,
+        now_ns: u64,
+        rank: &mut RankDefinitions,
+        sink: &mut impl Sink,
+    ) -> Option<ThreadTime> {
         self.resume(thread, now_ns, rank, sink);
         let Thread { parts, totals, .. } = &mut self.threads[thread as usize];
         let Part { subject, since_ns, before, .. } = parts.pop()?;
@@ -150,7 +170,12 @@ impl Teams {
         let (time_ns, threads) = (lifetime.measured_ns(since_ns..now_ns), members.len() as u32);
         thread_time.other_ns = time_ns.saturating_mul(threads.into()).saturating_sub(thread_time.total_ns());
         if subject.is_some() && now_ns >= lifetime.start_ns {
-            times.constructs.entry(site).or_default().add(&Construct { calls: 1, threads, time_ns, thread_time });
+            times.constructs.entry(site).or_default().add(&Construct {
+                calls: 1,
+                threads,
+                time_ns,
+                thread_time,
+            });
         }
         if self.open.is_empty() {
             times.parallel_ns += lifetime.measured_ns(self.parallel_since_ns..now_ns);
@@ -168,6 +193,8 @@ impl Teams {
     pub fn finish(&mut self, end_ns: u64, rank: &mut RankDefinitions, sink: &mut impl Sink) {
         let mut open: Vec<_> = self.open.iter().map(|(handle, team)| (team.since_ns, *handle)).collect();
         open.sort_unstable();
-        open.into_iter().rev().for_each(|(since_ns, handle)| self.join(handle, end_ns.max(since_ns), rank, sink));
+        open.into_iter()
+            .rev()
+            .for_each(|(since_ns, handle)| self.join(handle, end_ns.max(since_ns), rank, sink));
     }
 }

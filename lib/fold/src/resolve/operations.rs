@@ -136,26 +136,31 @@ impl Operations {
             matching: Matching::default(),
         };
         let mut request = Request { operation, is_void: false, is_second_half: false, ordinal: None };
-        let Request { operation, is_void, .. } = &mut request;
+        let Request { operation, is_void, is_second_half, ordinal } = &mut request;
         match shape.op() {
-            Op::Send => (operation.action, operation.sent, *is_void) = (Action::Send, shape.bytes, shape.peer == Peer::NONE),
+            Op::Send => {
+                (operation.action, operation.sent, *is_void) =
+                    (Action::Send, shape.bytes, shape.peer == Peer::NONE)
+            }
             op @ (Op::Receive | Op::PairedReceive) => {
                 (operation.action, operation.received) = (Action::Receive, shape.received);
                 operation.matching.takes_message = true;
                 operation.matching.awaits_size = op == Op::PairedReceive || shape.mode() == Mode::Partitioned;
-                (*is_void, request.is_second_half) = (shape.peer == Peer::NONE, op == Op::PairedReceive);
+                (*is_void, *is_second_half) = (shape.peer == Peer::NONE, op == Op::PairedReceive);
             }
             Op::Probe => (operation.action, *is_void) = (Action::Probe, shape.peer == Peer::NONE),
             Op::MatchedProbe | Op::MatchedReceive => self.describe_matched(shape, &mut request),
             Op::Transfer => {
-                (operation.action, operation.sent, operation.received) = (Action::Transfer, shape.bytes, shape.received);
+                (operation.action, operation.sent, operation.received) =
+                    (Action::Transfer, shape.bytes, shape.received);
             }
             op if op.is_collective() => {
-                (operation.action, operation.sent, operation.received) = (Action::Collective, shape.bytes, shape.received);
+                (operation.action, operation.sent, operation.received) =
+                    (Action::Collective, shape.bytes, shape.received);
                 if self.is_counting && membership.id != CommunicatorId::NONE {
                     operation.role = role_in(shape, group, call.rank.number);
                     if matches!(shape.mode(), Mode::Blocking | Mode::Started) {
-                        request.ordinal = Some(post_increment(&mut membership.collectives));
+                        *ordinal = Some(post_increment(&mut membership.collectives));
                         operation.sequence = membership.collectives_with_role;
                         membership.collectives_with_role += u64::from(operation.role.is_some());
                     }
@@ -177,14 +182,17 @@ impl Operations {
             return;
         }
         (operation.action, operation.received) = (Action::Receive, shape.received);
-        if let Some(Operation { communicator, identity, peer, world_peer, tag, .. }) = self.probed.remove(&shape.bytes) {
+        if let Some(Operation { communicator, identity, peer, world_peer, tag, .. }) =
+            self.probed.remove(&shape.bytes)
+        {
             *operation = Operation { communicator, identity, peer, world_peer, tag, ..*operation };
         }
     }
 
     #[inline(always)]
     fn start(&mut self, handle: Option<u64>, request: &mut Request, call: &mut Applying<'_>) {
-        (request.operation.stage, request.operation.matching.calls_before) = (Stage::Started, call.calls_before);
+        (request.operation.stage, request.operation.matching.calls_before) =
+            (Stage::Started, call.calls_before);
         self.requests.start(handle, request);
         if !request.is_void {
             // A receive that has only started holds the size of its buffer, and has moved nothing.
@@ -252,7 +260,8 @@ impl Operations {
             } else if stage != Stage::Done {
                 operation.received = 0;
             } else if operation.peer == Peer::ANY || operation.tag == ANY_TAG {
-                (operation.peer, operation.tag, operation.received) = (status.peer, status.tag, status.received);
+                (operation.peer, operation.tag, operation.received) =
+                    (status.peer, status.tag, status.received);
                 operation.world_peer = call.rank[operation.communicator].group.find(status.peer);
                 operation.matching.awaits_size = false;
             } else if !operation.matching.awaits_size {

@@ -120,7 +120,8 @@ impl Reader {
                             shapes.extend_from_slice(call.shapes);
                             *ahead = Some(Call { shapes: &[], ..call });
                             queue.push(Reverse((turn_ns(&call), index)));
-                            entered.extend((turn_ns(&call) > call.enter_ns).then_some((call.enter_ns, index)));
+                            entered
+                                .extend((turn_ns(&call) > call.enter_ns).then_some((call.enter_ns, index)));
                             break;
                         }
                         Some(Event::Call(call)) => call,

@@ -55,7 +55,14 @@ impl Thread {
     fn push(&mut self, mut open: Open, rank: &mut RankDefinitions, sink: &mut impl Sink) {
         let (outer, depth, now_ns) = (self.path(), self.open.len() as u32, self.now_ns);
         let path = (!open.is_hidden).then(|| path_within(outer, open.span.subject, rank)).flatten();
-        open.span = Span { enter_ns: now_ns, leave_ns: now_ns, depth, outer, path: path.unwrap_or(outer), ..open.span };
+        open.span = Span {
+            enter_ns: now_ns,
+            leave_ns: now_ns,
+            depth,
+            outer,
+            path: path.unwrap_or(outer),
+            ..open.span
+        };
         open.is_hidden = path.is_none();
         if !open.is_hidden {
             sink.event(rank, Event::Begin(&Span { within: Within::default(), ..open.span }));
@@ -102,7 +109,11 @@ pub struct Regions {
 
 impl Regions {
     pub fn new(threads: usize) -> Self {
-        Self { threads: vec![Thread::default(); threads], ranges: FxHashMap::default(), has_lost_beginnings: false }
+        Self {
+            threads: vec![Thread::default(); threads],
+            ranges: FxHashMap::default(),
+            has_lost_beginnings: false,
+        }
     }
 
     /// The thread's path of regions, and how many it has open.
@@ -127,7 +138,13 @@ impl Regions {
     }
 
     #[inline]
-    pub fn begin(&mut self, edge: Edge, subject: SubjectId, rank: &mut RankDefinitions, sink: &mut impl Sink) {
+    pub fn begin(
+        &mut self,
+        edge: Edge,
+        subject: SubjectId,
+        rank: &mut RankDefinitions,
+        sink: &mut impl Sink,
+    ) {
         let thread = self.advance(edge.thread, edge.ns);
         if thread.open.len() >= Mistakes::MOST_DEPTH {
             thread.too_deep += 1;
@@ -153,7 +170,8 @@ impl Regions {
             thread.too_deep -= 1;
             return;
         }
-        let is_meant = |open: &Open| open.stack == edge.handle && subject.is_none_or(|own| own == open.span.subject);
+        let is_meant =
+            |open: &Open| open.stack == edge.handle && subject.is_none_or(|own| own == open.span.subject);
         let Some(depth) = thread.open.iter().rposition(is_meant) else {
             if must_be_open {
                 self.count_stray_end(subject, rank);
@@ -182,7 +200,13 @@ impl Regions {
         }
     }
 
-    pub fn begin_range(&mut self, edge: Edge, subject: SubjectId, rank: &mut RankDefinitions, sink: &mut impl Sink) {
+    pub fn begin_range(
+        &mut self,
+        edge: Edge,
+        subject: SubjectId,
+        rank: &mut RankDefinitions,
+        sink: &mut impl Sink,
+    ) {
         if let Some(range) = self.ranges.remove(&edge.handle) {
             count_missing_end(subject, rank);
             self.close_range(&range, edge.ns, rank, sink);
@@ -211,7 +235,8 @@ impl Regions {
         let mut span = range.ended(ns, &self.threads[range.span.track as usize].totals, rank);
         // Another thread may end it in the middle of a call.
         let length_ns = span.leave_ns - span.enter_ns;
-        (span.within.mpi_ns, span.within.io_ns) = (span.within.mpi_ns.min(length_ns), span.within.io_ns.min(length_ns));
+        (span.within.mpi_ns, span.within.io_ns) =
+            (span.within.mpi_ns.min(length_ns), span.within.io_ns.min(length_ns));
         if !range.is_hidden {
             sink.event(rank, Event::Span(&span));
         }

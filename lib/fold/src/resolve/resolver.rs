@@ -67,7 +67,12 @@ pub struct Resolver {
 
 impl Resolver {
     /// Also returns the rank's definitions, which all later calls must be given. The job has `ranks`.
-    pub fn new(file: Arc<RankFile>, index: usize, ranks: u32, tables: &mut Tables) -> (Self, RankDefinitions) {
+    pub fn new(
+        file: Arc<RankFile>,
+        index: usize,
+        ranks: u32,
+        tables: &mut Tables,
+    ) -> (Self, RankDefinitions) {
         let mut rank = RankDefinitions { number: file.rank, index, file, ..RankDefinitions::default() };
         let resolver = Self {
             threads: vec![Thread::default(); rank.threads() as usize],
@@ -105,7 +110,8 @@ impl Resolver {
         sink: &mut impl Sink,
     ) -> Vec<Unreturned> {
         let Tables { sites, groups, operations, .. } = tables;
-        let unreturned = Resolving { resolver: self, rank, sites, groups, operations, sink }.open_calls(clock);
+        let unreturned =
+            Resolving { resolver: self, rank, sites, groups, operations, sink }.open_calls(clock);
 
         // The rank lives to its last sign of life if all up to then is recorded, or else to its last call.
         let file = &rank.file;
@@ -114,11 +120,14 @@ impl Resolver {
         let last_call_ns = self.threads.iter().map(|thread| thread.last_leave_ns).max().unwrap_or(0);
         let outcome = &mut rank.outcome;
         let silent_ns = if is_whole || is_open { outcome.lifetime.alive_ns } else { last_call_ns };
-        outcome.lifetime.end_ns = outcome.lifetime.finalize_ns.unwrap_or(silent_ns).max(outcome.lifetime.start_ns);
+        outcome.lifetime.end_ns =
+            outcome.lifetime.finalize_ns.unwrap_or(silent_ns).max(outcome.lifetime.start_ns);
 
-        let last_calls = self.threads.iter().filter_map(|thread| Some((thread.last_site?, thread.last_leave_ns)));
+        let last_calls =
+            self.threads.iter().filter_map(|thread| Some((thread.last_site?, thread.last_leave_ns)));
         outcome.last_call = last_calls.max_by_key(|&(_, leave_ns)| leave_ns);
-        outcome.collectives = self.operations.communicators.all().map(|own| (own.identity, own.collectives)).collect();
+        outcome.collectives =
+            self.operations.communicators.all().map(|own| (own.identity, own.collectives)).collect();
         self.end_spans(silent_ns, rank, sink);
         unreturned
     }
@@ -208,7 +217,9 @@ fn label(shapes: &[Shape], operations: &[Operation]) -> (Peer, i32) {
         operation.action == Action::Receive && operation.received > 0 && !operation.matching.awaits_size
     };
     match shapes {
-        [status] if status.op() == Op::Done && !operations.last().is_some_and(has_received) => (Peer::NONE, ANY_TAG),
+        [status] if status.op() == Op::Done && !operations.last().is_some_and(has_received) => {
+            (Peer::NONE, ANY_TAG)
+        }
         [only] => (only.peer, only.tag),
         [send, _] if send.op() == Op::Send => (send.peer, send.tag),
         _ => (Peer::NONE, ANY_TAG),
@@ -249,7 +260,8 @@ impl<S: Sink> Resolving<'_, S> {
 
         let since_last_ns = enter_ns.saturating_sub(thread.last_leave_ns);
         let spins_on = thread.polling.is_some() && since_last_ns <= SPIN_GAP_NS;
-        let (busy_from_ns, computed_ns) = if spins_on { (enter_ns - since_last_ns, 0) } else { (enter_ns, since_last_ns) };
+        let (busy_from_ns, computed_ns) =
+            if spins_on { (enter_ns - since_last_ns, 0) } else { (enter_ns, since_last_ns) };
         let after = thread.last_site.filter(|_| !is_paused);
         let site = sites.step(after, &mut thread.last_step, shape, self.rank, self.sites);
         let stretch = Stretch { number: thread.last_step, after, ns: computed_ns };
@@ -257,13 +269,15 @@ impl<S: Sink> Resolving<'_, S> {
         let (mut kind, mut work_ns, mut polls_before) = (CallKind::Returned, 0, None);
         if op == Op::Polls {
             (kind, work_ns) = (CallKind::Polls, read.work_ns());
-            let (begin_ns, busy_ns) = thread.polling.map_or((enter_ns, 0), |polls| (polls.begin_ns, polls.busy_ns));
+            let (begin_ns, busy_ns) =
+                thread.polling.map_or((enter_ns, 0), |polls| (polls.begin_ns, polls.busy_ns));
             let busy_ns = busy_ns + (leave_ns - busy_from_ns - work_ns);
             thread.polling = Some(Polling { begin_ns, busy_ns, shape: *shape });
         } else if let Some(Polling { begin_ns, busy_ns, .. }) = thread.polling {
             if matches!(op, Op::Done | Op::Probe | Op::MatchedProbe) {
                 let end_ns = if spins_on { enter_ns } else { thread.last_leave_ns };
-                polls_before = Some(PollsBefore { begin_ns, end_ns, busy_ns: busy_ns + (enter_ns - busy_from_ns) });
+                polls_before =
+                    Some(PollsBefore { begin_ns, end_ns, busy_ns: busy_ns + (enter_ns - busy_from_ns) });
             }
             thread.polling = None;
         }

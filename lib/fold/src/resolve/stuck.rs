@@ -50,7 +50,12 @@ impl Unreturned {
         for Request { operation, .. } in self.requests.iter().filter(|request| !request.is_void) {
             let (peer, Operation { tag, communicator, .. }) = (operation.world_peer.rank(), *operation);
             let list = if operation.action == Action::Send { &mut sends } else { &mut receives };
-            list.extend(is_unmet(operation).then_some(Need { is_from_any: peer.is_none(), peer, tag, communicator }));
+            list.extend(is_unmet(operation).then_some(Need {
+                is_from_any: peer.is_none(),
+                peer,
+                tag,
+                communicator,
+            }));
         }
         let direction = match (receives.is_empty(), sends.is_empty()) {
             (true, true) => None,

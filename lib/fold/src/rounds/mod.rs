@@ -57,8 +57,12 @@ pub fn fold(
     troubles.symbols = name_sites(team, store.as_ref(), &site_table, &mut definitions)?;
     emit_start_and_end(&definitions, &mut sinks);
     let (timeline, job) = (&mut sinks.0.1, &definitions.job);
-    let samples = Samples::survey(team, store.as_ref(), &definitions.ranks, &clocks, |rank, ns| timeline.shows_at(rank, ns))?;
-    samples.iter().for_each(|samples| timeline.expect_samples(samples.totals.period_ns, samples.totals.shown_ns));
+    let samples = Samples::survey(team, store.as_ref(), &definitions.ranks, &clocks, |rank, ns| {
+        timeline.shows_at(rank, ns)
+    })?;
+    samples
+        .iter()
+        .for_each(|samples| timeline.expect_samples(samples.totals.period_ns, samples.totals.shown_ns));
     for rank in &definitions.ranks {
         let (clock, stacks) = (clocks.of(rank.number), &mut definitions.stacks);
         if let Some(samples) = &samples {
@@ -76,7 +80,9 @@ pub fn fold(
 }
 
 /// The files in order of rank, and a sentence for each that was left out.
-fn open(Share { files: mut paths, mut damage, .. }: Share) -> Result<(Vec<Arc<RankFile>>, Vec<String>), Error> {
+fn open(
+    Share { files: mut paths, mut damage, .. }: Share,
+) -> Result<(Vec<Arc<RankFile>>, Vec<String>), Error> {
     paths.sort_by_key(|paths| paths.rank);
     let mut files = Vec::with_capacity(paths.len());
     for paths in paths {
@@ -94,7 +100,8 @@ fn emit_start_and_end(definitions: &Definitions, sink: &mut impl Sink) {
     let measured = &definitions.job.measured;
     for rank in &definitions.ranks {
         let lifetime = &rank.outcome.lifetime;
-        let times = [measured.start..lifetime.start_ns, lifetime.finalize_ns.unwrap_or(measured.end)..measured.end];
+        let times =
+            [measured.start..lifetime.start_ns, lifetime.finalize_ns.unwrap_or(measured.end)..measured.end];
         for time in times.into_iter().filter(|time| !time.is_empty()) {
             sink.event(rank, Event::InMpi(&InMpi { time, share: InMpi::WHOLE }));
         }

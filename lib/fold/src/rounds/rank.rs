@@ -22,7 +22,13 @@ pub struct Rank {
 
 impl Rank {
     /// `index` is its place among the worker's ranks. The job has `ranks`.
-    pub fn new(file: &Arc<RankFile>, index: usize, ranks: u32, clock: HostClock, tables: &mut Tables) -> Self {
+    pub fn new(
+        file: &Arc<RankFile>,
+        index: usize,
+        ranks: u32,
+        clock: HostClock,
+        tables: &mut Tables,
+    ) -> Self {
         let (resolver, mut definitions) = Resolver::new(file.clone(), index, ranks, tables);
         definitions.outcome.lifetime.alive_ns = clock.common(file.alive_ns);
         let reader = Reader::new(file, clock);
@@ -63,7 +69,8 @@ impl Rank {
     /// Every message must have been paired.
     pub fn into_definitions(self) -> RankDefinitions {
         let Self { mut definitions, matcher, unreturned, .. } = self;
-        let describe = |call: &Unreturned| call.describe(&definitions, |operation| matcher.is_unmet(operation));
+        let describe =
+            |call: &Unreturned| call.describe(&definitions, |operation| matcher.is_unmet(operation));
         definitions.outcome.stuck = unreturned.iter().flatten().map(describe).collect();
         definitions
     }

@@ -77,13 +77,17 @@ impl Worker {
         options: &TimelineOptions,
     ) -> Result<Self, Error> {
         let roster = Roster::agree(team, ranks, files)?;
-        let (mut tables, mut own, mut wall) = (Tables::default(), Vec::with_capacity(files.len()), (u64::MAX, 0));
+        let (mut tables, mut own, mut wall) =
+            (Tables::default(), Vec::with_capacity(files.len()), (u64::MAX, 0));
         for (index, file) in files.iter().enumerate() {
             let rank = Rank::new(file, index, ranks, clocks.of(file.rank), &mut tables);
             let spans = file.threads.iter().filter_map(|stream| Some(stream.span_ns.as_ref()?.start));
             let opens = file.threads.iter().filter_map(|stream| Some(stream.open_call.as_ref()?.enter_ns));
             if let Some(first_ns) = spans.chain(opens).min() {
-                cover(&mut wall, (rank.reader.clock().common(first_ns), rank.definitions.outcome.lifetime.alive_ns));
+                cover(
+                    &mut wall,
+                    (rank.reader.clock().common(first_ns), rank.definitions.outcome.lifetime.alive_ns),
+                );
             }
             own.push(rank);
         }
@@ -91,7 +95,9 @@ impl Worker {
         let wall = first_ns.min(last_ns)..last_ns;
         if options.from_ns > wall.end - wall.start {
             let (from, length) = (duration(options.from_ns), duration(wall.end - wall.start));
-            return Err(Error::failed(format!("--from ({from}) is past the end of the run, which lasted {length}")));
+            return Err(Error::failed(format!(
+                "--from ({from}) is past the end of the run, which lasted {length}"
+            )));
         }
 
         let mut start_ns = wall.end;
@@ -125,7 +131,13 @@ impl Worker {
         while next_ns != u64::MAX {
             let (horizon_ns, mut quota) = (next_ns + width_ns, 2 * aim);
             for rank in self.ranks.iter_mut().filter(|rank| rank.is_due(horizon_ns)) {
-                rank.read((horizon_ns, &mut quota), &self.job.roster, &mut self.tables, &mut self.outbox, sinks);
+                rank.read(
+                    (horizon_ns, &mut quota),
+                    &self.job.roster,
+                    &mut self.tables,
+                    &mut self.outbox,
+                    sinks,
+                );
             }
             let status = self.exchange(team, (2 * aim - quota) as u64 * FULL_LOAD / aim as u64, sinks)?;
             (next_ns, width_ns) = (status.next_ns.max(self.job.wall.start), status.next_width_ns(width_ns));
@@ -139,7 +151,12 @@ impl Worker {
     }
 
     /// Swaps packets, agrees on the job's status, and acts on the packets.
-    fn exchange(&mut self, team: &mut Team<'_>, load: u64, sinks: &mut (impl Sink, Evidence)) -> Result<Status, Error> {
+    fn exchange(
+        &mut self,
+        team: &mut Team<'_>,
+        load: u64,
+        sinks: &mut (impl Sink, Evidence),
+    ) -> Result<Status, Error> {
         let next_ns = self.ranks.iter().filter_map(|rank| rank.reader.next_ns()).min().unwrap_or(u64::MAX);
         let calls_read = self.ranks.iter().map(|rank| rank.resolver.calls()).sum();
         // All of a round's meetings come together, so that workers wait for each other only once.
@@ -171,7 +188,9 @@ impl Worker {
                     Packet::Sent(send) => ranks[roster.index_of(send.to)].matcher.take_send(&send),
                     // A collective's answers go round all ranks. Taken rank by rank, they miss the cache less.
                     Packet::Answer(answer)
-                        if is_large && std::mem::replace(&mut last_answered, answer.to).wrapping_add(1) == answer.to =>
+                        if is_large
+                            && std::mem::replace(&mut last_answered, answer.to).wrapping_add(1)
+                                == answer.to =>
                     {
                         put_off.push(answer);
                     }
@@ -200,7 +219,8 @@ impl Worker {
     pub fn finish(self, team: &mut Team<'_>) -> Result<(Definitions, SiteTable), Error> {
         let Self { mut job, ranks, tables, .. } = self;
         let ranks: Vec<_> = ranks.into_iter().map(Rank::into_definitions).collect();
-        let own_end_ns = ranks.iter().map(|rank| rank.outcome.lifetime.end_ns).fold(job.measured.start, u64::max);
+        let own_end_ns =
+            ranks.iter().map(|rank| rank.outcome.lifetime.end_ns).fold(job.measured.start, u64::max);
         job.measured.end = team.all_reduce(own_end_ns, |all, own| *all = own.max(*all))?;
         Ok((Definitions { job, ranks, locations: Vec::new(), stacks: Stacks::default() }, tables.sites))
     }

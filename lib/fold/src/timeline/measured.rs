@@ -57,13 +57,16 @@ impl Plot {
         };
         let all = Some(&series.readings).filter(|all| all.len() > 2)?;
         let first = all.partition_point(|reading| reading.ns <= window.start).saturating_sub(1);
-        let within = all.get(first..=all.partition_point(|reading| reading.ns < window.end).min(all.len() - 1))?;
+        let within =
+            all.get(first..=all.partition_point(|reading| reading.ns < window.end).min(all.len() - 1))?;
         let (last, earlier) = within.split_last()?;
-        let kept: Vec<_> = earlier.iter().step_by(earlier.len().div_ceil(MOST_POINTS).max(1)).chain([last]).collect();
+        let kept: Vec<_> =
+            earlier.iter().step_by(earlier.len().div_ceil(MOST_POINTS).max(1)).chain([last]).collect();
         let at = |reading: &Reading, value: f64| (reading.ns.clamp(window.start, window.end), scale * value);
         let point = |pair: &[&Reading]| {
             let (from, to) = (pair[0], pair[1]);
-            let growth = to.value.saturating_sub(from.value) as f64 / to.ns.saturating_sub(from.ns).max(1) as f64;
+            let growth =
+                to.value.saturating_sub(from.value) as f64 / to.ns.saturating_sub(from.ns).max(1) as f64;
             at(from, if is_total { growth } else { from.value as f64 })
         };
         let end = at(last, if is_total { 0.0 } else { last.value as f64 });
@@ -71,6 +74,11 @@ impl Plot {
             Some(_) => format!("{} {of}", rank.file.process.host),
             None => format!("Rank {}", rank.number),
         };
-        Some(Self { title, label, rank: rank.number, points: kept.windows(2).map(point).chain([end]).collect() })
+        Some(Self {
+            title,
+            label,
+            rank: rank.number,
+            points: kept.windows(2).map(point).chain([end]).collect(),
+        })
     }
 }

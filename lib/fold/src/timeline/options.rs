@@ -23,7 +23,12 @@ impl TimelineOptions {
 
     /// For a fold that only feeds another sink, which wants the events of this time since the first call.
     pub fn without_tracks(window_ns: Range<u64>) -> Self {
-        Self { ranks: Some(RankSet::default()), from_ns: window_ns.start, to_ns: window_ns.end, ..Self::default() }
+        Self {
+            ranks: Some(RankSet::default()),
+            from_ns: window_ns.start,
+            to_ns: window_ns.end,
+            ..Self::default()
+        }
     }
 }
 

@@ -157,7 +157,8 @@ impl Sink for TimelineSink {
         if self.timeline.shown.as_ref().is_some_and(RankSet::is_empty) {
             return Ok(());
         }
-        let mut total = team.all_reduce(Cost { unsent: self.arrow_starts.len() as u64, ..self.cost }, Cost::add)?;
+        let mut total =
+            team.all_reduce(Cost { unsent: self.arrow_starts.len() as u64, ..self.cost }, Cost::add)?;
         let has_unsent = total.unsent > 0;
         // Past a grain as long as the run, nothing more can merge.
         while self.is_over_budget(total, job) && self.timeline.grain_ns <= job.wall.end {
@@ -171,9 +172,17 @@ impl Sink for TimelineSink {
 impl TimelineSink {
     pub fn new(options: &TimelineOptions, job: &Job, team: &Team<'_>) -> Self {
         let first_ranks = || RankSet::from_ranges([0..=TimelineOptions::DEFAULT_MAX_RANKS - 1]);
-        let shown = options.ranks.clone().or((job.roster.ranks() > TimelineOptions::DEFAULT_MAX_RANKS).then(first_ranks));
+        let shown = options
+            .ranks
+            .clone()
+            .or((job.roster.ranks() > TimelineOptions::DEFAULT_MAX_RANKS).then(first_ranks));
         let mut timeline = Timeline { shown, window: job.window.clone(), ..Timeline::default() };
-        let tracks = |rank| RankTracks { rank, is_shown: timeline.shows(rank), tracks: Vec::new(), samples: Vec::new() };
+        let tracks = |rank| RankTracks {
+            rank,
+            is_shown: timeline.shows(rank),
+            tracks: Vec::new(),
+            samples: Vec::new(),
+        };
         timeline.ranks = job.roster.own().map(tracks).collect();
         Self {
             timeline,
@@ -224,9 +233,16 @@ impl TimelineSink {
     fn add_wait(&mut self, rank: &RankDefinitions, wait: &Wait) {
         let Wait { call, cause, kind, wait_ns, polled_ns, polls_end_ns } = *wait;
         // It is shown in the polls before the call or in the call itself, whichever had more of it.
-        let slice = if polled_ns > wait_ns - polled_ns { call.begin_ns..polls_end_ns } else { call.enter_ns..call.leave_ns };
+        let slice = if polled_ns > wait_ns - polled_ns {
+            call.begin_ns..polls_end_ns
+        } else {
+            call.enter_ns..call.leave_ns
+        };
         let (from_ns, to_ns, slice_ns) = (slice.start, cause.ns.min(slice.end), slice.end - slice.start);
-        if slice_ns >= self.timeline.grain_ns && to_ns >= from_ns + SHORTEST_SHOWN_WAIT_NS && self.timeline.overlaps(&slice) {
+        if slice_ns >= self.timeline.grain_ns
+            && to_ns >= from_ns + SHORTEST_SHOWN_WAIT_NS
+            && self.timeline.overlaps(&slice)
+        {
             let track = self.timeline.ranks[rank.index].track(call.origin.track);
             track.waits.push(WaitMark { from_ns, to_ns, slice_ns, kind, cause: cause.rank });
             self.cost.slices += 1;
@@ -295,7 +311,10 @@ impl TimelineSink {
             let unshown_ns = self.unshown_ns.entry((rank.number, track)).or_insert(self.sample_ns / 2);
             let due_ns = *unshown_ns + weight_ns;
             *unshown_ns = due_ns % self.sample_ns;
-            let copies = std::iter::repeat_n(ShownSample { thread: track, at_ns: ns, stack }, (due_ns / self.sample_ns) as usize);
+            let copies = std::iter::repeat_n(
+                ShownSample { thread: track, at_ns: ns, stack },
+                (due_ns / self.sample_ns) as usize,
+            );
             self.timeline.ranks[rank.index].samples.extend(copies);
         }
     }
@@ -332,7 +351,8 @@ impl TimelineSink {
         ] {
             let (start_ns, end_ns, step_ns) = (bins.start_ns(), timeline.window.end, bins.width_ns());
             let mean = |(at, area): (u64, u128)| {
-                let width_ns = step_ns.min(end_ns.checked_sub(start_ns + at * step_ns).filter(|&rest| rest > 0)?);
+                let width_ns =
+                    step_ns.min(end_ns.checked_sub(start_ns + at * step_ns).filter(|&rest| rest > 0)?);
                 Some(area as f64 / (width_ns as f64 * unit as f64))
             };
             if let Some(areas) = team.reduce(bins.areas(), add_areas)? {

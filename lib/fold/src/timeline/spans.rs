@@ -29,7 +29,9 @@ pub struct SpanSlice {
 
 impl SpanSlice {
     #[inline]
-    pub(super) fn of(&Span { enter_ns, leave_ns, subject, depth, bytes_read, bytes_written, .. }: &Span) -> Self {
+    pub(super) fn of(
+        &Span { enter_ns, leave_ns, subject, depth, bytes_read, bytes_written, .. }: &Span,
+    ) -> Self {
         let (inside_ns, bytes) = (leave_ns - enter_ns, bytes_read.max(bytes_written));
         Self { enter_ns, leave_ns, subject, depth, count: 1, is_mixed: false, inside_ns, bytes }
     }
@@ -43,7 +45,9 @@ impl SpanSlice {
     #[inline]
     pub(super) fn join(self, slices: &mut Vec<Self>, grain_ns: u64) {
         if self.is_short(grain_ns) {
-            while slices.pop_if(|inner| inner.depth > self.depth && inner.enter_ns >= self.enter_ns).is_some() {}
+            while slices.pop_if(|inner| inner.depth > self.depth && inner.enter_ns >= self.enter_ns).is_some()
+            {
+            }
             if let Some(last) = slices.last_mut()
                 && last.depth == self.depth
                 && last.is_short(grain_ns)

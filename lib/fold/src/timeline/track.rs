@@ -83,7 +83,12 @@ impl ArrowEnd {
     const PART_BITS: u32 = 2;
 
     pub(super) fn new(id: u64, part: ArrowPart, call: Range<u64>, longest_ns: u64) -> Self {
-        Self { enter_ns: call.start, leave_ns: call.end, longest_ns, tagged_id: id << Self::PART_BITS | part as u64 }
+        Self {
+            enter_ns: call.start,
+            leave_ns: call.end,
+            longest_ns,
+            tagged_id: id << Self::PART_BITS | part as u64,
+        }
     }
 
     /// Unique in the job.
@@ -92,7 +97,8 @@ impl ArrowEnd {
     }
 
     pub fn part(&self) -> ArrowPart {
-        [ArrowPart::Start, ArrowPart::End, ArrowPart::LateEnd][self.tagged_id as usize % (1 << Self::PART_BITS)]
+        [ArrowPart::Start, ArrowPart::End, ArrowPart::LateEnd]
+            [self.tagged_id as usize % (1 << Self::PART_BITS)]
     }
 
     /// Whether it may need an instant of its own, having no slice's start to hold on to.
@@ -120,7 +126,9 @@ impl Slice {
         let length_ns = self.leave_ns - self.enter_ns;
         match self.content {
             _ if length_ns >= grain_ns => None,
-            Content::Call { function, .. } => Some(FunctionShare { function, calls: 1, inside_ns: length_ns }),
+            Content::Call { function, .. } => {
+                Some(FunctionShare { function, calls: 1, inside_ns: length_ns })
+            }
             Content::Polls { share, .. } => Some(share),
             _ => None,
         }
@@ -176,7 +184,10 @@ impl TrackSlices {
 
     /// The slices of the row that spans of `kind` go in.
     pub(super) fn row(&mut self, kind: SpanKind) -> &mut Vec<SpanSlice> {
-        let known = self.rows.iter().position(|row| row.kind == kind || row.kind.category().row == kind.category().row);
+        let known = self
+            .rows
+            .iter()
+            .position(|row| row.kind == kind || row.kind.category().row == kind.category().row);
         let at = known.unwrap_or_else(|| {
             self.rows.push(Row { kind, slices: Vec::new() });
             self.rows.len() - 1
@@ -186,24 +197,29 @@ impl TrackSlices {
 
     /// Returns whether the call got a slice of its own.
     pub(super) fn add_call(&mut self, rank: &RankDefinitions, call: &Call, operations: &[Operation]) -> bool {
-        let (Call { function, enter_ns, leave_ns, calls, inside_ns, communicator, tag, .. }, site) = (*call, call.origin.site);
+        let (Call { function, enter_ns, leave_ns, calls, inside_ns, communicator, tag, .. }, site) =
+            (*call, call.origin.site);
         let content = match call.kind {
             CallKind::Open => Content::Open { site },
             CallKind::Polls => {
                 // The recorder may cut one loop of polls into several runs.
-                if let Some(last) = self.slices.last_mut().filter(|last| enter_ns <= last.leave_ns + LONGEST_CUT_NS)
+                if let Some(last) =
+                    self.slices.last_mut().filter(|last| enter_ns <= last.leave_ns + LONGEST_CUT_NS)
                     && let Content::Polls { site: last_site, share } = &mut last.content
                     && *last_site == site
                 {
-                    (share.calls, share.inside_ns, last.leave_ns) = (share.calls + calls, share.inside_ns + inside_ns, leave_ns);
+                    (share.calls, share.inside_ns, last.leave_ns) =
+                        (share.calls + calls, share.inside_ns + inside_ns, leave_ns);
                     return false;
                 }
                 Content::Polls { site, share: FunctionShare { function, calls, inside_ns } }
             }
             CallKind::Returned => {
-                let moved = operations.iter().filter(|operation| !operation.origin.is_paused).map(Operation::moved);
-                let (bytes_sent, bytes_received) =
-                    moved.fold((0_u64, 0_u64), |sum, more| (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1)));
+                let moved =
+                    operations.iter().filter(|operation| !operation.origin.is_paused).map(Operation::moved);
+                let (bytes_sent, bytes_received) = moved.fold((0_u64, 0_u64), |sum, more| {
+                    (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1))
+                });
                 let peer = rank[communicator].group.find(call.peer).rank().map_or(-1, |peer| peer as i32);
                 Content::Call { site, function, communicator, peer, tag, bytes_sent, bytes_received }
             }
@@ -214,15 +230,8 @@ impl TrackSlices {
 
     /// Has the last slice take in the short call that follows it, if both fit in one summary.
     #[inline(always)]
-    pub(super) fn absorb(
-        &mut self,
-        time: Range<u64>,
-        share: FunctionShare,
-        grain_ns: u64,
-    ) -> bool {
-        self.slices
-            .last_mut()
-            .is_some_and(|last| last.absorb(time, &[share], &mut self.shares, grain_ns))
+    pub(super) fn absorb(&mut self, time: Range<u64>, share: FunctionShare, grain_ns: u64) -> bool {
+        self.slices.last_mut().is_some_and(|last| last.absorb(time, &[share], &mut self.shares, grain_ns))
     }
 
     /// Brings the track to a coarser grain, which must be a power of two.

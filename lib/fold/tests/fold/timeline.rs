@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rankfold_fold::timeline::{ArrowPart, Content, Track};
+use rankfold_fold::timeline::{ArrowPart, Content, TrackSlices};
 use rankfold_fold::{Fold, TimelineOptions};
 use rankfold_synth::{Job, Pattern};
 
 use crate::script::*;
 
-fn tracks(folds: &[Fold]) -> impl Iterator<Item = &Track> {
-    folds.iter().flat_map(|fold| &fold.timeline.ranks).flat_map(|rank| &rank.threads)
+fn tracks(folds: &[Fold]) -> impl Iterator<Item = &TrackSlices> {
+    folds.iter().flat_map(|fold| &fold.timeline.ranks).flat_map(|rank| &rank.tracks)
 }
 
 /// The number of arrows, each of which must have one start and one end.
@@ -68,7 +68,8 @@ fn a_zoom_gives_full_detail_and_the_same_profile() {
     };
     let folds = fold_on(run.path(), 2, &zoom);
     assert_eq!((folds[0].timeline.grain_ns, tracks(&folds).count()), (0, 2));
-    let window = folds[0].wall.start + zoom.from_ns..=folds[0].wall.start + zoom.to_ns;
+    let window =
+        folds[0].definitions.job.wall.start + zoom.from_ns..=folds[0].definitions.job.wall.start + zoom.to_ns;
     let mut slices = tracks(&folds).flat_map(|track| &track.slices);
     assert!(slices.all(|slice| window.contains(&slice.enter_ns) || window.contains(&slice.leave_ns)));
     assert!(whole_arrows(&folds) > 200);

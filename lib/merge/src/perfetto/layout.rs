@@ -3,6 +3,7 @@
 //! A process for each rank would be truer, but viewers before v57 shuffle processes, and all of them
 //! open each one folded. Threads come in the order of their ids, one row each.
 
+use rankfold_fold::Track;
 use rankfold_fold::timeline::Counter;
 
 use super::blocks::Blocks;
@@ -33,8 +34,12 @@ fn round_up(number: u32) -> u32 {
     number.saturating_sub(1).checked_ilog10().map_or(1, |digits| 10_u32.pow(digits + 1))
 }
 
-pub fn thread_name(rank: u32, thread: u32) -> String {
-    if thread == 0 { format!("Rank {rank}") } else { format!("Rank {rank} thread {thread}") }
+pub fn track_name(rank: u32, track: Track<'_>) -> String {
+    match track {
+        Track::Thread(0) => format!("Rank {rank}"),
+        Track::Thread(thread) => format!("Rank {rank} thread {thread}"),
+        Track::Queue(name) => format!("Rank {rank} {name}"),
+    }
 }
 
 impl Layout {
@@ -92,13 +97,8 @@ impl Layout {
         (thread < self.tids_per_rank).then(|| self.first_tid + rank * self.tids_per_rank + thread)
     }
 
-    pub fn thread(&mut self, rank: u32, thread: u32, blocks: &mut Blocks) -> u32 {
-        let name = thread_name(rank, thread);
-        self.named_thread(rank, thread, name, blocks).0
-    }
-
     /// The track's number, and its thread id.
-    pub fn named_thread(&mut self, rank: u32, thread: u32, name: String, blocks: &mut Blocks) -> (u32, u32) {
+    pub fn thread(&mut self, rank: u32, thread: u32, name: String, blocks: &mut Blocks) -> (u32, u32) {
         let number = self.next_number();
         let tid = self.tid(rank, thread).unwrap_or(2 * self.first_tid + number);
         let thread =

@@ -2,7 +2,8 @@
 
 use std::hash::BuildHasher;
 
-use rankfold_fold::timeline::{Plot, RankTracks, ShownSample, Stacks};
+use rankfold_fold::timeline::{Plot, RankTracks, ShownSample};
+use rankfold_fold::{RankDefinitions, Stacks};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::blocks::Blocks;
@@ -48,8 +49,8 @@ pub fn write_plots(plots: &[Plot], origin_ns: u64, layout: &mut Layout, blocks: 
 }
 
 /// The sampler numbers threads in its own way, so all but the main one come after those that made calls.
-fn sampled_threads(rank: &RankTracks) -> impl Iterator<Item = (u32, &[ShownSample])> {
-    let mut last = rank.threads.len().max(1) as u32 - 1;
+fn sampled_threads(rank: &RankTracks, tracks: u32) -> impl Iterator<Item = (u32, &[ShownSample])> {
+    let mut last = tracks.max(1) - 1;
     rank.samples.chunk_by(|a, b| a.thread == b.thread).map(move |samples| {
         last += u32::from(samples[0].thread > 0);
         (if samples[0].thread > 0 { last } else { 0 }, samples)
@@ -57,23 +58,24 @@ fn sampled_threads(rank: &RankTracks) -> impl Iterator<Item = (u32, &[ShownSampl
 }
 
 /// How many thread ids the rank needs.
-pub fn thread_ids(rank: &RankTracks) -> u32 {
-    sampled_threads(rank).map(|(thread, _)| thread + 1).fold(rank.threads.len() as u32, u32::max)
+pub fn thread_ids(rank: &RankTracks, own: &RankDefinitions) -> u32 {
+    sampled_threads(rank, own.tracks()).map(|(thread, _)| thread + 1).fold(own.tracks(), u32::max)
 }
 
 pub fn write_samples(
     rank: &RankTracks,
+    own: &RankDefinitions,
     stacks: &Stacks,
     origin_ns: u64,
     layout: &mut Layout,
     blocks: &mut Blocks,
 ) {
-    for (thread, samples) in sampled_threads(rank) {
+    for (thread, samples) in sampled_threads(rank, own.tracks()) {
         let (number, tid) = match layout.tid(rank.rank, 0).filter(|_| thread == 0) {
             Some(tid) => (layout.next_number(), tid),
             None => {
                 let name = format!("Rank {} sampled thread {}", rank.rank, samples[0].thread);
-                layout.named_thread(rank.rank, thread, name, blocks)
+                layout.thread(rank.rank, thread, name, blocks)
             }
         };
         let mut sequence = Sequence::open(number, origin_ns, blocks);
@@ -97,14 +99,14 @@ pub fn write_samples(
                 }
                 let mut frame_ids: Vec<_> = stacks.functions_of(sample.stack).map(id).collect();
                 frame_ids.reverse();
-                data.callstacks.push(Callstack { iid: Some(id(sample.stack.0)), frame_ids });
+                data.callstacks.push(Callstack { iid: Some(u64::from(sample.stack.0)), frame_ids });
                 data
             };
             let interned_data = known_stacks.insert(sample.stack).then(&mut describe);
             let perf_sample = Some(PerfSample {
                 pid: Some(PID),
                 tid: Some(tid),
-                callstack_iid: Some(id(sample.stack.0)),
+                callstack_iid: Some(u64::from(sample.stack.0)),
                 cpu_mode: Some(IN_PROGRAM),
             });
             sequence.emit_packet(

@@ -1,6 +1,7 @@
 //! The events of one track, as a sequence with its own clock and interned names.
 
-use rankfold_fold::timeline::{Counter, Subject};
+use rankfold_fold::timeline::Counter;
+use rankfold_fold::{SiteId, SubjectId};
 use rankfold_profile::Location;
 use rustc_hash::FxHashMap;
 
@@ -25,7 +26,7 @@ pub struct Sequence<'a> {
     /// Names are constants, so their address tells them apart.
     event_names: FxHashMap<*const str, u64>,
     /// A track has these or those, so their numbers cannot clash.
-    subjects: FxHashMap<Subject, u64>,
+    subjects: FxHashMap<SubjectId, u64>,
     argument_names: FxHashMap<*const str, u64>,
     texts: FxHashMap<u32, u64>,
     locations: FxHashMap<u32, u64>,
@@ -89,13 +90,12 @@ impl<'a> Sequence<'a> {
         self
     }
 
-    pub fn subject<N: AsRef<str>>(&mut self, subject: Subject, name: impl FnOnce() -> N) {
+    pub fn subject<N: AsRef<str>>(&mut self, subject: SubjectId, name: impl FnOnce() -> N) {
         let add = |data: &mut InternedData, iid| data.event_names.push(named(iid, name().as_ref()));
         self.event().name_iid = intern(&mut self.subjects, subject, &mut self.packet, add);
     }
 
-    /// `key` stands for `location` throughout the sequence.
-    pub fn location(&mut self, key: u32, location: &Location) -> &mut Self {
+    pub fn location(&mut self, SiteId(key): SiteId, location: &Location) -> &mut Self {
         let add = |data: &mut InternedData, iid| {
             let Location { caller, file, line } = location.clone();
             let location =

@@ -2,10 +2,8 @@
 
 use std::cmp::Reverse;
 
-use rankfold_fold::SiteId;
-use rankfold_fold::timeline::{ArrowEnd, ArrowPart, Content, FunctionShare, Slice, Track};
-use rankfold_mpi_api::Function;
-use rankfold_profile::Location;
+use rankfold_fold::timeline::{ArrowEnd, ArrowPart, Content, FunctionShare, Slice, TrackSlices};
+use rankfold_fold::{CommunicatorId, Definitions, RankDefinitions, SiteId};
 
 use super::proto::track_event::Type;
 use super::sequence::Sequence;
@@ -44,9 +42,9 @@ fn write_instants<'a>(sequence: &mut Sequence<'_>, ends: impl Iterator<Item = &'
 
 pub fn write_track(
     sequence: &mut Sequence<'_>,
-    track: &mut Track,
-    sites: &[(Function, Location)],
-    communicators: &[String],
+    track: &mut TrackSlices,
+    rank: &RankDefinitions,
+    definitions: &Definitions,
 ) {
     track.waits.sort_unstable_by_key(|wait| wait.from_ns);
     track.arrows.sort_unstable_by_key(|end| (end.enter_ns, moment(end)));
@@ -58,7 +56,7 @@ pub fn write_track(
         let is_call = !matches!(slice.content, Content::Summary { .. });
         let is_at_start = |end: &&ArrowEnd| is_call && moment(end) == slice.enter_ns;
         ends.iter().filter(is_at_start).for_each(|end| attach(sequence, end));
-        describe(sequence, track, slice, sites, communicators);
+        describe(sequence, track, slice, rank, definitions);
         sequence.emit(Type::SliceBegin, slice.enter_ns);
 
         let own_waits = take_while(&mut waits, |wait| wait.from_ns < next_ns);
@@ -78,30 +76,28 @@ pub fn write_track(
 /// Sets the name and arguments of `slice`.
 fn describe(
     sequence: &mut Sequence<'_>,
-    track: &Track,
+    track: &TrackSlices,
     slice: &Slice,
-    sites: &[(Function, Location)],
-    communicators: &[String],
+    rank: &RankDefinitions,
+    definitions: &Definitions,
 ) {
-    let mut name_call = |SiteId(site)| {
-        let (function, location) = &sites[site as usize];
-        sequence.name(function.name()).location(site, location);
+    let mut name_call = |site: SiteId| {
+        let name = rank[site].function.map_or("", |function| function.name());
+        sequence.name(name).location(site, definitions.location(&rank[site]));
     };
     match slice.content {
-        Content::Call { site, communicator, peer, tag, bytes_sent, bytes_received } => {
+        Content::Call { site, communicator, peer, tag, bytes_sent, bytes_received, .. } => {
             name_call(site);
             sequence
                 .number("peer", peer.try_into().ok())
                 .number("tag", tag.try_into().ok())
                 .number("bytes_sent", Some(bytes_sent).filter(|&bytes| bytes > 0))
                 .number("bytes_received", Some(bytes_received).filter(|&bytes| bytes > 0));
-            if let Some(name) =
-                communicators.get(usize::from(communicator)).filter(|_| communicator != u16::MAX)
-            {
-                sequence.text("communicator", communicator.into(), name);
+            if communicator != CommunicatorId::NONE {
+                sequence.text("communicator", communicator.0, &rank[communicator].name);
             }
         }
-        Content::Polls { site, calls, inside_ns } => {
+        Content::Polls { site, share: FunctionShare { calls, inside_ns, .. } } => {
             name_call(site);
             sequence.number("calls", calls).number("in_mpi_ns", inside_ns);
         }
