@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use rankfold_fold::{Team, TimelineOptions, fold};
-use rankfold_profile::{FORMAT_VERSION, Profile, RankSet, RankState};
+use rankfold_profile::{FORMAT_VERSION, Profile, RankState};
 use rankfold_rank_file::Run;
 use rankfold_rank_file::run::{PROFILE_FILE, RANKS_DIRECTORY};
 use serde::de::IgnoredAny;
@@ -17,8 +17,7 @@ use crate::merge::{default_jobs, merge, on_threads};
 pub fn load_profile(path: &Path) -> anyhow::Result<Profile> {
     load_or(path, |run| {
         fold_into(run, path).or_else(|_| {
-            let no_timeline =
-                TimelineOptions { ranks: Some(RankSet::default()), ..TimelineOptions::default() };
+            let no_timeline = TimelineOptions::without_tracks(0..u64::MAX);
             let profiles = on_threads(run, default_jobs(), |exchange, share, progress| {
                 Team::run(exchange, |team| Ok(fold(team, share, &no_timeline, None, progress)?.profile))
             })?;

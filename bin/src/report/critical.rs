@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use rankfold_fold::{Team, TimelineOptions, fold};
-use rankfold_profile::{Profile, RankSet};
+use rankfold_fold::TimelineOptions;
+use rankfold_profile::Profile;
 use rankfold_rank_file::Run;
 use rankfold_rank_file::run::{PROFILE_FILE, RANKS_DIRECTORY};
-use rankfold_replay::{CriticalPath, Recorder};
+use rankfold_replay::{CriticalPath, DependencyLog, DependencySink};
 
-use crate::merge::{default_jobs, on_threads, progress_bar};
+use super::sinks::{fold_into, workers};
+use crate::merge::progress_bar;
 
 /// The profile comes from the same reading, so the two agree even on a job that still runs.
 pub fn analyse(path: &Path) -> anyhow::Result<(Profile, CriticalPath)> {
@@ -21,17 +22,12 @@ pub fn analyse(path: &Path) -> anyhow::Result<(Profile, CriticalPath)> {
         );
     }
     let run = Run::discover(&[path])?;
-    let no_timeline = TimelineOptions { ranks: Some(RankSet::default()), ..TimelineOptions::default() };
-    let mut workers = on_threads(&run, default_jobs(), |exchange, share, progress| {
-        let mut recorder = Recorder::new(path);
-        let folded =
-            Team::run(exchange, |team| fold(team, share, &no_timeline, Some(&mut recorder), progress))?;
-        Ok((recorder, folded))
-    })?;
-    let profile = workers.iter_mut().find_map(|(_, folded)| folded.profile.take()).expect("worker 0 has it");
-    let critical = rankfold_replay::analyse(run.ranks, workers, &progress_bar("following waits")?)
-        .with_context(|| {
-            format!("cannot sort the run's events on disk. Free some space in {} or TMPDIR", path.display())
-        })?;
-    Ok((profile, critical))
+    let mut sinks: Vec<_> = (0..workers(&run)).map(|_| DependencySink::new(path)).collect();
+    let whole = TimelineOptions::without_tracks(0..u64::MAX);
+    let mut folds = fold_into(&run, &whole, sinks.iter_mut().map(|sink| sink as _).collect())?;
+    let profile = folds[0].profile.take().expect("worker 0 has the profile");
+    let log =
+        DependencyLog::new(sinks.into_iter().zip(folds.into_iter().map(|fold| fold.definitions)).collect());
+    let critical = rankfold_replay::analyse(&log, &progress_bar("following waits")?);
+    Ok((profile, critical.context("cannot read the run's sorted events back")?))
 }

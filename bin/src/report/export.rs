@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use rankfold_export::{FORMATS, Format, Selection, Task};
+use rankfold_fold::TimelineOptions;
 use rankfold_profile::RankSet;
 use rankfold_rank_file::Run;
 use rankfold_rank_file::run::{RANKS_DIRECTORY, WORLDS_DIRECTORY};
 
 use super::messages::say;
+use super::sinks::{fold_into, workers};
 use crate::Outcome;
 use crate::merge::{FoldOptions, parse_time, progress_bar};
 
@@ -65,9 +67,15 @@ pub fn run(format: &Format, options: &ExportOptions, directory: &Path) -> anyhow
         format.name
     );
 
-    const STEPS: u64 = 1000;
-    let bar = progress_bar("exporting")?;
-    let task = Task { run: &run, selection, progress: &|done| bar((done * STEPS as f64) as u64, STEPS) };
+    let (bar, window) =
+        (progress_bar("exporting")?, TimelineOptions::without_tracks(selection.window_ns.clone()));
+    let task = Task {
+        ranks: run.ranks,
+        selection,
+        workers: workers(&run),
+        driver: &|sinks| fold_into(&run, &window, sinks),
+        progress: &bar,
+    };
     let path = options.path.clone().unwrap_or_else(|| asked.first_run().join(format.product.default_name));
     let exported = format.export(&task, &path)?;
     drop(bar);

@@ -5,6 +5,7 @@ mod export;
 mod messages;
 mod options;
 mod serve;
+mod sinks;
 
 use std::io::Write;
 use std::path::Path;

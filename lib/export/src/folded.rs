@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 
 use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_fold::{Event, Job, NodeId, RankDefinitions, Sink};
 use rankfold_profile::text::printable;
+use rustc_hash::FxHashMap;
 
-use crate::event::What;
-use crate::tree::{Frame, Tree};
-use crate::{Exported, Format, Task};
+use crate::call_tree::{CallTree, CallTreeSink, program};
+use crate::format::{Exported, Format};
+use crate::task::{Selection, Task};
 
 /// Follows the program's name in the outermost frame. The format has no other place for a signature.
 const ROOT_SUFFIX: &str = " [MPI job]";
@@ -26,40 +28,62 @@ pub const FORMAT: Format = Format {
     write,
 };
 
+struct SampleSink<'a> {
+    selection: &'a Selection,
+    zero_ns: u64,
+    stack_ns: FxHashMap<NodeId, u64>,
+}
+
+impl Sink for SampleSink<'_> {
+    fn begin(&mut self, job: &Job) {
+        self.zero_ns = job.wall.start;
+    }
+
+    fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
+        if let Event::Sample(sample) = event
+            && self.selection.has_rank(rank.number)
+            && self.selection.window_ns.contains(&sample.ns.saturating_sub(self.zero_ns))
+        {
+            *self.stack_ns.entry(sample.stack).or_default() += sample.weight_ns;
+        }
+    }
+}
+
 fn plain(frame: &str) -> String {
     printable(frame).replace(';', ",")
 }
 
 fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
-    let (selection, mut sampled) = (&task.selection, BTreeMap::<u32, u64>::new());
-    let (tree, job) = Tree::grow(task, |lane, event| {
-        if let What::Sample { stack, weight_ns } = event.what
-            && selection.has_rank(lane.rank)
-            && selection.touches(&event.time())
-        {
-            *sampled.entry(stack).or_default() += weight_ns;
-        }
+    let selection = &task.selection;
+    let (sinks, run) = task.fold(|| {
+        (CallTreeSink::new(selection), SampleSink { selection, zero_ns: 0, stack_ns: FxHashMap::default() })
     })?;
-    let stacks = tree.paths(";", |frame| {
-        plain(&frame.label(&job)) + if *frame == Frame::Program { ROOT_SUFFIX } else { "" }
-    });
-    let mut weights: BTreeMap<String, u64> = BTreeMap::new();
-    let mut remarks = Vec::new();
-    if job.profile.sampling.as_ref().is_some_and(|sampling| sampling.samples > 0) {
+    let root = plain(program(&run)) + ROOT_SUFFIX;
+    let (mut weights, mut remarks) = (BTreeMap::<String, u64>::new(), Vec::new());
+    if run.profile.sampling.as_ref().is_some_and(|sampling| sampling.samples > 0) {
         remarks.push("These stacks are the samples, weighted by CPU time.".to_owned());
-        for (stack, ns) in sampled {
-            let frames = job.stack(stack).into_iter().map(|function| format!(";{}", plain(function)));
-            *weights.entry(stacks[0].clone() + &frames.collect::<String>()).or_default() += ns;
+        for ((_, samples), definitions) in sinks.into_iter().zip(&run.definitions) {
+            for (stack, ns) in samples.stack_ns {
+                let frames = definitions
+                    .stacks
+                    .names(stack)
+                    .into_iter()
+                    .map(|function| format!(";{}", plain(function)));
+                *weights.entry(root.clone() + &frames.collect::<String>()).or_default() += ns;
+            }
         }
     } else {
-        let mut own_ns = vec![0; stacks.len()];
-        tree.lanes()
-            .flat_map(|(_, tallies)| tallies)
-            .for_each(|(node, tally)| own_ns[node as usize] += tally.self_ns);
-        stacks.into_iter().zip(own_ns).for_each(|(stack, ns)| *weights.entry(stack).or_default() += ns);
+        let tree = CallTree::of(sinks.into_iter().map(|(calls, _)| calls), &run);
+        let mut own_ns = vec![0; tree.nodes.size()];
+        for (node, totals) in tree.tracks.iter().flat_map(|(_, frames)| frames) {
+            own_ns[node.index()] += totals.self_ns;
+        }
+        for (stack, ns) in tree.paths(root, ";", |frame| plain(&frame.label())).into_iter().zip(own_ns) {
+            *weights.entry(stack).or_default() += ns;
+        }
     }
     weights.retain(|_, ns| *ns > 0);
     let path = target
         .write_file(|out| Ok(weights.iter().try_for_each(|(stack, ns)| writeln!(out, "{stack} {ns}"))?))?;
-    Ok(Exported { path, profile: job.profile, remarks })
+    Ok(Exported { path, profile: run.profile, remarks })
 }

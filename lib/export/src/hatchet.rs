@@ -3,8 +3,9 @@
 use rankfold_files::{Layout, Product, Signature, Target};
 use serde_json::json;
 
-use crate::tree::{Tallies, Tally, Tree};
-use crate::{Exported, Format, Task};
+use crate::call_tree::{CallTree, CallTreeSink, Frames, Totals, program};
+use crate::format::{Exported, Format};
+use crate::task::Task;
 
 const OPENING: &str = r#"{"rankfold.version":"#;
 
@@ -34,19 +35,20 @@ const COLUMNS: [&str; 8] = [
 ];
 
 fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
-    let (tree, job) = Tree::grow(task, |_, _| ())?;
-    let nodes = (0..).zip(tree.nodes()).map(|(node, (parent, frame))| match node {
-        Tree::ROOT => json!({"column": "path", "label": frame.label(&job)}),
-        _ => json!({"column": "path", "label": frame.label(&job), "parent": parent}),
-    });
-    let about = &job.profile.job;
+    let (sinks, run) = task.fold(|| CallTreeSink::new(&task.selection))?;
+    let (tree, about) = (CallTree::of(sinks, &run), &run.profile.job);
+    let frames = tree
+        .nodes
+        .iter()
+        .map(|(_, parent, frame)| json!({"column": "path", "label": frame.label(), "parent": parent}));
+    let nodes = [json!({"column": "path", "label": program(&run)})].into_iter().chain(frames);
     let sections = [
         ("program", json!(about.program)),
         ("mpi.library", json!(about.mpi_library)),
         ("mpi.world.size", json!(about.ranks)),
         ("launchdate", json!(about.started_unix_s)),
         ("rankfold.complete", json!(about.complete)),
-        ("rankfold.notes", job.profile.notes.iter().map(|note| json!(note.text)).collect()),
+        ("rankfold.notes", run.profile.notes.iter().map(|note| json!(note.text)).collect()),
         ("columns", json!(COLUMNS)),
         ("column_metadata", COLUMNS.iter().map(|&name| json!({"is_value": name != "path"})).collect()),
         ("nodes", nodes.collect()),
@@ -55,13 +57,14 @@ fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
         writeln!(out, "{OPENING}{},", json!(env!("CARGO_PKG_VERSION")))?;
         sections.iter().try_for_each(|(name, value)| writeln!(out, "\"{name}\":{value},"))?;
         write!(out, "\"data\":[")?;
-        let (mut lanes, mut separator) = (tree.lanes().peekable(), "");
-        while let Some((lane, mut sums)) = lanes.next() {
-            while let Some((_, thread)) = lanes.next_if(|(next, _)| next.rank == lane.rank) {
-                add(&mut sums, &thread);
+        let mut separator = "";
+        for threads in tree.tracks.chunk_by(|(a, _), (b, _)| a.rank == b.rank) {
+            let (rank, mut summed) = (threads[0].0.rank, Frames::new());
+            for (&node, totals) in threads.iter().flat_map(|(_, frames)| frames) {
+                summed.entry(node).or_default().add(totals);
             }
-            for (node, Tally { calls, total_ns, self_ns, bytes_sent, bytes_received, .. }) in sums {
-                let (rank, own, total) = (lane.rank, self_ns as f64 / 1e9, total_ns as f64 / 1e9);
+            for (node, Totals { calls, total_ns, self_ns, bytes_sent, bytes_received, .. }) in summed {
+                let (node, own, total) = (node.index(), self_ns as f64 / 1e9, total_ns as f64 / 1e9);
                 write!(
                     out,
                     "{separator}\n[{node},{rank},{own:?},{total:?},{calls},{bytes_sent},{bytes_received},{node}]"
@@ -71,9 +74,5 @@ fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
         }
         Ok(writeln!(out, "]}}")?)
     })?;
-    Ok(Exported { path, profile: job.profile, remarks: Vec::new() })
-}
-
-fn add(sums: &mut Tallies, more: &Tallies) {
-    more.iter().for_each(|(&node, tally)| sums.entry(node).or_default().add(tally));
+    Ok(Exported { path, profile: run.profile, remarks: Vec::new() })
 }

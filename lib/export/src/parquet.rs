@@ -1,28 +1,29 @@
 //! One Parquet table with a row for each event, in order of rank and thread.
 
-use std::io::Write;
-use std::sync::{Arc, mpsc};
-use std::{mem, panic, thread};
+use std::sync::Arc;
 
+use bytes::Bytes;
+use indexmap::IndexMap;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::writer::{ColumnWriter, get_typed_column_writer_mut};
+use parquet::column::writer::{
+    ColumnCloseResult, ColumnWriter, get_column_writer, get_typed_column_writer_mut,
+};
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
-use parquet::errors::Result;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
+use parquet::schema::types::SchemaDescriptor;
 use rankfold_files::{Layout, Product, Signature, Target};
-use rankfold_fold::Interner;
-use rankfold_profile::WaitKind;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rankfold_fold::{Definitions, Error, Event, Job, RankDefinitions, Sink, SiteId, Team};
+use rankfold_profile::Profile;
+use rustc_hash::FxBuildHasher;
 use serde_json::json;
 
-use crate::comms::Gist;
-use crate::event::{Act, Event, Lane, What};
-use crate::thread_log::{Sieve, ThreadLog};
-use crate::watch::Job;
-use crate::{CREATOR, Exported, Format, Selection, Task};
+use crate::format::{CREATOR, Exported, Format};
+use crate::rows::{Row, row};
+use crate::task::{Run, Selection, Task};
+use crate::track_log::{Chunk, Entry, Track, TrackLog};
 
 pub const FORMAT: Format = Format {
     name: "parquet",
@@ -37,7 +38,7 @@ pub const FORMAT: Format = Format {
     write,
 };
 
-const GROUP_ROWS: usize = 1 << 17;
+const GROUP_ROWS: u64 = 1 << 17;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Type {
@@ -45,7 +46,7 @@ enum Type {
     Long,
     /// A long whose values hardly repeat, so that a dictionary would not pay.
     Time,
-    /// Held as an index into the table's texts.
+    /// Held as an index into [`Texts`].
     Text,
 }
 
@@ -54,12 +55,12 @@ macro_rules! columns {
         const COLUMNS: &[(&str, Type)] = &[$((stringify!($name), Type::$kind),)*];
 
         #[derive(Clone, Copy, Default)]
-        struct Row { $($name: Option<u64>,)* }
+        struct Cells { $($name: Option<u64>,)* }
 
-        impl Row {
+        impl Cells {
             #[inline]
-            fn cells(&self) -> [&Option<u64>; COLUMNS.len()] {
-                [$(&self.$name,)*]
+            fn in_order(&self) -> [Option<u64>; COLUMNS.len()] {
+                [$(self.$name,)*]
             }
         }
     };
@@ -86,264 +87,228 @@ columns! {
     stack: Text,
 }
 
-struct Selected<'a> {
+struct ParquetSink<'a> {
     selection: &'a Selection,
-    stacks: FxHashSet<u32>,
+    log: TrackLog<'a>,
+    zero_ns: u64,
 }
 
-impl Sieve for Selected<'_> {
-    fn keeps(&mut self, lane: Lane, event: &Event) -> bool {
-        let is_selected = match event.what {
-            What::Begin { .. } => false,
-            What::Message { to, .. } if self.selection.has_rank(to.rank) => true,
-            _ => self.selection.has_rank(lane.rank),
-        };
-        if let What::Sample { stack, .. } = event.what {
-            self.stacks.insert(stack);
+impl Sink for ParquetSink<'_> {
+    fn begin(&mut self, job: &Job) {
+        self.zero_ns = job.wall.start;
+    }
+
+    fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
+        // The two ranks differ for a message, which is kept if either end is selected.
+        if let Some((track, entry)) = row(self.zero_ns, rank, event)
+            && (self.selection.has_rank(track.rank) || self.selection.has_rank(rank.number))
+            && self.selection.touches(entry.start_ns..entry.end_ns())
+        {
+            self.log.push(track, &entry);
         }
-        is_selected && self.selection.touches(&event.time())
+    }
+
+    fn end_round(&mut self, _: &mut Team<'_>, _: &Job) -> Result<(), Error> {
+        self.log.check()
     }
 }
 
-/// Makes rows of events.
-struct Rows<'a> {
-    job: &'a Job,
-    /// Rows with the texts that go with each site, subject and stack.
-    sites: Vec<Row>,
-    subjects: Vec<Row>,
-    stacks: FxHashMap<u32, Row>,
-    comms: Vec<Option<u64>>,
-    waits: [Option<u64>; WaitKind::ALL.len()],
-    kinds: [Option<u64>; 4],
-}
+/// The texts of a row group, each made once in the form that the library takes.
+#[derive(Default)]
+struct Texts(IndexMap<Box<str>, ByteArray, FxBuildHasher>);
 
-impl<'a> Rows<'a> {
-    fn new(job: &'a Job, stacks: FxHashSet<u32>, texts: &mut Interner<String>) -> Self {
-        let mut text = |text: &str| Some(texts.number(text.to_owned()).into());
-        let sites = job.sites.iter().map(|(function, location)| Row {
-            name: text(function.name()),
-            caller: text(&location.caller),
-            file: location.file.as_deref().and_then(&mut text),
+impl Texts {
+    fn cell(&mut self, text: &str) -> Option<u64> {
+        Some(self.0.get_index_of(text).unwrap_or_else(|| self.0.insert_full(text.into(), text.into()).0)
+            as u64)
+    }
+
+    fn at_site(
+        &mut self,
+        definitions: &Definitions,
+        rank: &RankDefinitions,
+        kind: &str,
+        site: SiteId,
+    ) -> Cells {
+        let location = definitions.location(&rank[site]);
+        Cells {
+            kind: self.cell(kind),
+            name: rank[site].function.and_then(|function| self.cell(function.name())),
+            caller: self.cell(&location.caller),
+            file: location.file.as_deref().and_then(|file| self.cell(file)),
             line: location.line.map(u64::from),
-            ..Row::default()
-        });
-        let sites = sites.collect();
-        let subjects = job.subjects.iter().map(|named| Row {
-            kind: text(named.kind),
-            name: text(&named.name),
-            file: named.path.as_deref().and_then(&mut text),
-            calls: Some(1),
-            ..Row::default()
-        });
-        let subjects = subjects.collect();
-        let stacks = stacks.into_iter().map(|number| {
-            let functions = job.stack(number);
-            let (name, stack) = (functions.last().and_then(|name| text(name)), text(&functions.join(";")));
-            (number, Row { kind: text("sample"), name, stack, ..Row::default() })
-        });
-        Self {
-            job,
-            sites,
-            subjects,
-            stacks: stacks.collect(),
-            comms: job.comms.labels().iter().map(|label| text(label)).collect(),
-            waits: WaitKind::ALL.map(|kind| json!(kind).as_str().and_then(&mut text)),
-            kinds: ["call", "open_call", "message", "wait"].map(text),
-        }
-    }
-
-    fn of(&self, lane: Lane, event: &Event, acts: &[Act]) -> Row {
-        let [call, open_call, message, wait] = self.kinds;
-        let at = |site: u32| self.sites[site as usize];
-        let row = match event.what {
-            What::Call { site } => {
-                let Gist { peer, tag, side, bytes_sent, bytes_received } = self.job.comms.gist(acts);
-                Row {
-                    kind: call,
-                    calls: Some(1),
-                    peer: peer.map(u64::from),
-                    tag: tag.map(u64::from),
-                    communicator: side.and_then(|side| self.comms[side as usize]),
-                    bytes_sent: Some(bytes_sent),
-                    bytes_received: Some(bytes_received),
-                    ..at(site)
-                }
-            }
-            What::Polls { site, calls, inside_ns } => {
-                Row { kind: call, calls: Some(calls), time_ns: Some(inside_ns), ..at(site) }
-            }
-            What::Open { site } => Row { kind: open_call, ..at(site) },
-            What::Message { to, tag, bytes, .. } => {
-                let (peer, tag) = (Some(to.rank.into()), tag.try_into().ok());
-                Row { kind: message, peer, tag, bytes_sent: Some(bytes), ..Row::default() }
-            }
-            What::Wait { site, kind, cause, wait_ns, .. } => {
-                let (peer, time_ns) = (Some(cause.into()), Some(wait_ns));
-                Row { kind: wait, wait: self.waits[kind as usize], peer, time_ns, ..at(site) }
-            }
-            What::Begin { subject, is_resumed } | What::End { subject, is_resumed } => {
-                Row { calls: Some((!is_resumed).into()), ..self.subjects[subject as usize] }
-            }
-            What::Io { subject, bytes_read, bytes_written } => {
-                let (bytes_sent, bytes_received) = (Some(bytes_written), Some(bytes_read));
-                Row { bytes_sent, bytes_received, ..self.subjects[subject as usize] }
-            }
-            What::Aside { subject } => self.subjects[subject as usize],
-            What::Sample { stack, weight_ns } => Row { time_ns: Some(weight_ns), ..self.stacks[&stack] },
-        };
-        Row {
-            rank: Some(lane.rank.into()),
-            thread: row.stack.is_none().then_some(lane.thread.into()),
-            start_ns: Some(event.start_ns),
-            end_ns: Some(event.end_ns()),
-            time_ns: row.time_ns.or(Some(event.duration_ns)),
-            // Never null, so that pandas keeps them whole numbers.
-            calls: row.calls.or(Some(0)),
-            bytes_sent: row.bytes_sent.or(Some(0)),
-            bytes_received: row.bytes_received.or(Some(0)),
-            ..row
+            ..Cells::default()
         }
     }
 }
 
-/// One column of a row group.
+fn cells(run: &Run, track: Track, entry: &Entry<Row>, texts: &mut Texts) -> Cells {
+    let (definitions, rank) = run.rank(track.rank).expect("a rank with events has a file");
+    let mut at = |kind, site| texts.at_site(definitions, rank, kind, site);
+    let cells = match entry.what {
+        Row::Call { site, envelope, sent, received } => {
+            let at = at("call", site);
+            Cells {
+                calls: Some(1),
+                peer: envelope.peer.map(u64::from),
+                tag: envelope.tag.map(u64::from),
+                communicator: envelope
+                    .communicator
+                    .and_then(|communicator| texts.cell(&rank[communicator].name)),
+                bytes_sent: Some(sent),
+                bytes_received: Some(received),
+                ..at
+            }
+        }
+        Row::Polls { site, calls, inside_ns } => {
+            Cells { calls: Some(calls), time_ns: Some(inside_ns), ..at("call", site) }
+        }
+        Row::Open { site } => at("open_call", site),
+        Row::Received { site, bytes } => Cells { bytes_received: Some(bytes), ..at("call", site) },
+        Row::Message { to, tag, bytes, .. } => {
+            let (peer, tag) = (Some(to.rank.into()), tag.try_into().ok());
+            Cells { kind: texts.cell("message"), peer, tag, bytes_sent: Some(bytes), ..Cells::default() }
+        }
+        Row::Wait { site, kind, cause, wait_ns, .. } => {
+            let at = at("wait", site);
+            Cells { wait: texts.cell(kind.into()), peer: Some(cause.into()), time_ns: Some(wait_ns), ..at }
+        }
+        Row::Span { subject, is_resumed, read, written } => Cells {
+            kind: texts.cell(rank[subject].category().name),
+            name: texts.cell(&definitions.name(rank, subject)),
+            file: rank[subject].file().and_then(|file| texts.cell(file)),
+            calls: Some((!is_resumed).into()),
+            bytes_sent: Some(written),
+            bytes_received: Some(read),
+            ..Cells::default()
+        },
+        Row::Sample { stack, weight_ns } => {
+            let functions = definitions.stacks.names(stack);
+            let (name, stack) =
+                (functions.last().and_then(|name| texts.cell(name)), texts.cell(&functions.join(";")));
+            Cells { kind: texts.cell("sample"), name, stack, time_ns: Some(weight_ns), ..Cells::default() }
+        }
+    };
+    Cells {
+        rank: Some(track.rank.into()),
+        thread: cells.stack.is_none().then_some(track.number.into()),
+        start_ns: Some(entry.start_ns),
+        end_ns: Some(entry.end_ns()),
+        time_ns: cells.time_ns.or(Some(entry.duration_ns)),
+        // Never null, so that pandas keeps them whole numbers.
+        calls: cells.calls.or(Some(0)),
+        bytes_sent: cells.bytes_sent.or(Some(0)),
+        bytes_received: cells.bytes_received.or(Some(0)),
+        ..cells
+    }
+}
+
+/// Cells of one column that have yet to be encoded.
 #[derive(Default)]
 struct Column {
-    /// For each row, whether it has a value.
+    /// For each row, 1 if it has a value. Parquet calls these definition levels.
     levels: Vec<i16>,
     values: Vec<u64>,
 }
 
 impl Column {
-    fn write_as<T: DataType>(
-        &self,
+    fn encode_as<T: DataType>(
+        &mut self,
         writer: &mut ColumnWriter<'_>,
         convert: impl Fn(u64) -> T::T,
-    ) -> Result<()> {
-        let (mut values, mut batch) = (self.values.iter().copied(), Vec::new());
-        for levels in self.levels.chunks(1024) {
-            batch.clear();
-            batch.extend(values.by_ref().take(levels.iter().sum::<i16>() as usize).map(&convert));
-            get_typed_column_writer_mut::<T>(writer).write_batch(&batch, Some(levels), None)?;
-        }
+    ) -> anyhow::Result<()> {
+        let values: Vec<_> = self.values.drain(..).map(convert).collect();
+        get_typed_column_writer_mut::<T>(writer).write_batch(&values, Some(&self.levels), None)?;
+        self.levels.clear();
         Ok(())
     }
 }
 
-/// The rows of one row group.
-#[derive(Default)]
-struct Group([Column; COLUMNS.len()]);
-
-impl Group {
-    fn rows(&self) -> usize {
-        self.0[0].levels.len()
-    }
-
-    #[inline]
-    fn push(&mut self, row: &Row) {
-        for (column, cell) in self.0.iter_mut().zip(row.cells()) {
-            column.levels.push(cell.is_some().into());
-            if let Some(value) = cell {
-                column.values.push(*value);
-            }
-        }
-    }
-}
-
-struct Table<W: Write> {
-    file: SerializedFileWriter<W>,
-    texts: Vec<ByteArray>,
-}
-
-impl<W: Write + Send> Table<W> {
-    fn new(out: W, job: &Job, texts: &[String]) -> Result<Self> {
-        let notes = json!({"job": job.profile.job, "notes": job.profile.notes});
-        let mut properties = WriterProperties::builder()
-            .set_created_by(format!("{CREATOR} version {}", env!("CARGO_PKG_VERSION")))
-            .set_key_value_metadata(Some(vec![KeyValue::new("rankfold".to_owned(), notes.to_string())]))
-            .set_compression(Compression::ZSTD(Default::default()))
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true);
-        let mut fields = String::new();
-        for &(name, kind) in COLUMNS {
-            fields += &match kind {
-                Type::Int => format!("optional int32 {name};"),
-                Type::Long | Type::Time => format!("optional int64 {name};"),
-                Type::Text => format!("optional binary {name} (STRING);"),
-            };
-            properties = match kind {
-                Type::Time => properties
-                    .set_column_dictionary_enabled(name.into(), false)
-                    .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED),
-                // Every group has nearly all texts, so their range would spare a reader nothing.
-                Type::Text => properties.set_column_statistics_enabled(name.into(), EnabledStatistics::None),
-                _ => properties,
-            };
-        }
-        let schema = parse_message_type(&format!("message events {{ {fields} }}"))?;
-        Ok(Self {
-            file: SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build()))?,
-            texts: texts.iter().map(|text| text.as_str().into()).collect(),
+/// Makes one row group in memory, and returns the bytes and description of each column.
+fn encode_group(
+    run: &Run,
+    schema: &SchemaDescriptor,
+    properties: &Arc<WriterProperties>,
+    chunks: &[Chunk<'_>],
+) -> anyhow::Result<Vec<(Bytes, ColumnCloseResult)>> {
+    let mut outputs: Vec<_> = COLUMNS.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
+    let mut writers: Vec<_> = (schema.columns().iter().zip(&mut outputs))
+        .map(|(column, out)| {
+            get_column_writer(column.clone(), properties.clone(), Box::new(SerializedPageWriter::new(out)))
         })
-    }
-
-    /// Leaves `rows` empty.
-    fn write_group(&mut self, rows: &mut Group) -> Result<()> {
-        let mut group = self.file.next_row_group()?;
-        for (column, (_, kind)) in rows.0.iter_mut().zip(COLUMNS) {
-            let mut writer = group.next_column()?.expect("the schema has these columns");
-            let out = writer.untyped();
+        .collect();
+    let (mut texts, mut columns) = (Texts::default(), <[Column; COLUMNS.len()]>::default());
+    for chunk in chunks {
+        chunk.read(|entry| {
+            for (column, cell) in
+                columns.iter_mut().zip(cells(run, chunk.track, &entry, &mut texts).in_order())
+            {
+                column.levels.push(cell.is_some().into());
+                column.values.extend(cell);
+            }
+            Ok(())
+        })?;
+        for ((column, writer), (_, kind)) in columns.iter_mut().zip(&mut writers).zip(COLUMNS) {
             match kind {
-                Type::Int => column.write_as::<Int32Type>(out, |value| value as i32),
+                Type::Int => column.encode_as::<Int32Type>(writer, |value| value as i32),
                 Type::Long | Type::Time => {
-                    column.write_as::<Int64Type>(out, |value| value.try_into().unwrap_or(i64::MAX))
+                    column.encode_as::<Int64Type>(writer, |value| value.try_into().unwrap_or(i64::MAX))
                 }
-                Type::Text => column.write_as::<ByteArrayType>(out, |text| self.texts[text as usize].clone()),
+                Type::Text => {
+                    column.encode_as::<ByteArrayType>(writer, |text| texts.0[text as usize].clone())
+                }
             }?;
-            writer.close()?;
-            column.levels.clear();
-            column.values.clear();
         }
-        group.close().map(drop)
     }
+    let closed = writers.into_iter().map(ColumnWriter::close).collect::<Result<Vec<_>, _>>()?;
+    outputs.into_iter().zip(closed).map(|(out, closed)| Ok((out.into_inner()?.into(), closed))).collect()
+}
+
+fn describe_table(profile: &Profile) -> anyhow::Result<(SchemaDescriptor, Arc<WriterProperties>)> {
+    let notes = json!({"job": profile.job, "notes": profile.notes});
+    let mut properties = WriterProperties::builder()
+        .set_created_by(format!("{CREATOR} version {}", env!("CARGO_PKG_VERSION")))
+        .set_key_value_metadata(Some(vec![KeyValue::new("rankfold".to_owned(), notes.to_string())]))
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    let mut fields = String::new();
+    for &(name, kind) in COLUMNS {
+        fields += &match kind {
+            Type::Int => format!("optional int32 {name};"),
+            Type::Long | Type::Time => format!("optional int64 {name};"),
+            Type::Text => format!("optional binary {name} (STRING);"),
+        };
+        properties = match kind {
+            Type::Time => properties
+                .set_column_dictionary_enabled(name.into(), false)
+                .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED),
+            // Every group has nearly all texts, so their range would spare a reader nothing.
+            Type::Text => properties.set_column_statistics_enabled(name.into(), EnabledStatistics::None),
+            _ => properties,
+        };
+    }
+    let schema = parse_message_type(&format!("message events {{ {fields} }}"))?;
+    Ok((SchemaDescriptor::new(Arc::new(schema)), Arc::new(properties.build())))
 }
 
 fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
-    let mut selected = Selected { selection: &task.selection, stacks: FxHashSet::default() };
-    let (spill, job) = ThreadLog::fill(task, target, &mut selected)?;
-    let mut texts = Interner::default();
-    let rows = Rows::new(&job, selected.stacks, &mut texts);
-    let path = target.write_file(|out| {
-        let mut table = Table::new(out, &job, &texts.values)?;
-        // Encoding takes as long as making the rows, so it has a thread, and two groups go to and fro.
-        let ((to_encoder, full), (to_filler, empty)) = (mpsc::channel(), mpsc::channel());
-        to_filler.send(Group::default())?;
-        thread::scope(|scope| {
-            let encoder = thread::Builder::new().spawn_scoped(scope, move || {
-                for mut group in full {
-                    table.write_group(&mut group)?;
-                    _ = to_filler.send(group);
-                }
-                table.file.close()
-            })?;
-            let mut group = Group::default();
-            let filled = spill.lanes().try_for_each(|lane| {
-                spill.read(task, lane, |event, acts| {
-                    if group.rows() == GROUP_ROWS {
-                        to_encoder.send(mem::replace(&mut group, empty.recv()?))?;
-                    }
-                    group.push(&rows.of(lane, event, acts));
-                    Ok(())
-                })
-            });
-            if group.rows() > 0 {
-                _ = to_encoder.send(group);
-            }
-            drop(to_encoder);
-            // If the encoder failed, that is also why the filling did.
-            encoder.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
-            filled
-        })
+    let (sinks, run) = task.fold(|| ParquetSink {
+        selection: &task.selection,
+        log: TrackLog::new(target, task.ranks),
+        zero_ns: 0,
     })?;
-    Ok(Exported { path, profile: job.profile, remarks: Vec::new() })
+    let chunks = Chunk::all(sinks.iter().map(|sink| &sink.log));
+    let (schema, properties) = describe_table(&run.profile)?;
+    let path = target.write_file(|out| {
+        let mut file = SerializedFileWriter::new(out, schema.root_schema_ptr(), properties.clone())?;
+        let encode = |group: &&[Chunk<'_>]| encode_group(&run, &schema, &properties, group);
+        task.in_parallel(&Chunk::batches(&chunks, GROUP_ROWS), encode, |columns| {
+            let mut group = file.next_row_group()?;
+            columns.into_iter().try_for_each(|(bytes, closed)| group.append_column(&bytes, closed))?;
+            Ok(group.close().map(drop)?)
+        })?;
+        Ok(file.close().map(drop)?)
+    })?;
+    Ok(Exported { path, profile: run.profile, remarks: Vec::new() })
 }

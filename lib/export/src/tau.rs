@@ -5,14 +5,17 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
 use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_fold::{Event, NodeId, RankDefinitions, Sink};
 use rankfold_profile::Profile;
 use rankfold_profile::text::printable;
 use rustc_hash::FxHashMap;
 
-use crate::event::{Lane, What};
-use crate::tree::{Frame, Tallies, Tally, Tree};
-use crate::watch::Job;
-use crate::{CREATOR, Exported, Format, Task};
+use crate::call_tree::{CallTree, CallTreeSink, Frame, Frames, Totals};
+use crate::format::{CREATOR, Exported, Format};
+use crate::task::Task;
+use crate::track_log::Track;
+
+const ROOT_TIMER: &str = ".TAU application";
 
 pub const FORMAT: Format = Format {
     name: "tau",
@@ -51,40 +54,51 @@ impl Sizes {
     }
 }
 
-fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
-    let mut sent: FxHashMap<Lane, BTreeMap<u32, Sizes>> = FxHashMap::default();
-    let (tree, job) = Tree::grow(task, |lane, event| {
-        if let What::Message { to, bytes, .. } = event.what {
-            sent.entry(lane).or_default().entry(to.rank).or_insert(Sizes::NONE).add(bytes);
+/// By the sender's track and the receiving rank.
+#[derive(Default)]
+struct MessageSink(FxHashMap<(Track, u32), Sizes>);
+
+impl Sink for MessageSink {
+    fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
+        if let Event::Message(message) = event {
+            let sender = Track { rank: message.sent.rank, number: message.sent.track };
+            self.0.entry((sender, rank.number)).or_insert(Sizes::NONE).add(message.bytes);
         }
-    })?;
-    let names: Vec<_> = tree.nodes().iter().map(|(_, frame)| timer_name(frame, &job)).collect();
-    let paths = tree.paths(" => ", |frame| timer_name(frame, &job));
+    }
+}
+
+fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
+    let (sinks, run) = task.fold(|| (CallTreeSink::new(&task.selection), MessageSink::default()))?;
+    let (calls, messages): (Vec<_>, Vec<_>) = sinks.into_iter().unzip();
+    let (tree, sent) =
+        (CallTree::of(calls, &run), BTreeMap::from_iter(messages.into_iter().flat_map(|sink| sink.0)));
+    let paths = tree.paths(ROOT_TIMER.to_owned(), " => ", timer_name);
     let path = target.write_directory(|directory| {
-        for (lane, tallies) in tree.lanes() {
-            let file = File::create(directory.join(format!("profile.{}.0.{}", lane.rank, lane.thread)))?;
+        for (track, frames) in &tree.tracks {
+            let file = File::create(directory.join(format!("profile.{}.0.{}", track.rank, track.number)))?;
             let mut out = BufWriter::new(file);
-            let flat = flatten(&tallies, &names);
+            let flat = flatten(&tree, frames);
             writeln!(out, "{} templated_functions_MULTI_TIME", flat.len() + paths.len())?;
-            write_metadata(&mut out, &job.profile, lane.rank)?;
+            write_metadata(&mut out, &run.profile, track.rank)?;
             // Hatchet reads the first timer as whole numbers.
-            let Tally { calls, inner_calls, self_ns, total_ns, .. } = tallies[&Tree::ROOT];
+            let Totals { calls, inner_calls, self_ns, total_ns, .. } = frames[&NodeId::ROOT];
             let [own, total] = [self_ns, total_ns].map(|ns| (ns + 500) / 1000);
-            writeln!(out, r#""{}" {calls} {inner_calls} {own} {total} 0 GROUP="TAU_DEFAULT""#, names[0])?;
-            for (name, (node, tally)) in flat {
-                write_timer(&mut out, name, &tally, group(tree.frame(node)), "")?;
+            writeln!(out, r#""{ROOT_TIMER}" {calls} {inner_calls} {own} {total} 0 GROUP="TAU_DEFAULT""#)?;
+            for (name, (frame, totals)) in flat {
+                write_timer(&mut out, &name, &totals, group(frame), "")?;
             }
             // Under pandas 3, Hatchet fails on a path that only some threads have.
-            for (node, path) in (0..).zip(&paths).skip(1) {
-                let tally = tallies.get(&node).copied().unwrap_or_default();
-                write_timer(&mut out, path, &tally, group(tree.frame(node)), "|TAU_CALLPATH")?;
+            for (node, _, frame) in tree.nodes.iter() {
+                let totals = frames.get(&node).copied().unwrap_or_default();
+                write_timer(&mut out, &paths[node.index()], &totals, group(frame), "|TAU_CALLPATH")?;
             }
-            write_messages(&mut out, &sent.remove(&lane).unwrap_or_default())?;
+            let sent = sent.range((*track, 0)..=(*track, u32::MAX)).map(|(&(_, to), &sizes)| (to, sizes));
+            write_messages(&mut out, &sent.collect())?;
             out.flush()?;
         }
         Ok(())
     })?;
-    Ok(Exported { path: Some(path), profile: job.profile, remarks: Vec::new() })
+    Ok(Exported { path: Some(path), profile: run.profile, remarks: Vec::new() })
 }
 
 /// Without the characters that have a meaning in these files.
@@ -93,17 +107,15 @@ fn plain(text: &str) -> String {
 }
 
 /// A line is not given in TAU's own `[{file} {line}]`, on which Hatchet fails under pandas 3.
-fn timer_name(frame: &Frame, job: &Job) -> String {
+fn timer_name(frame: &Frame) -> String {
     match frame {
-        Frame::Program => ".TAU application".to_owned(),
         Frame::Mpi(function) => format!("{function}()"),
-        _ => plain(&frame.label(job)),
+        _ => plain(&frame.label()),
     }
 }
 
 fn group(frame: &Frame) -> &'static str {
     match frame {
-        Frame::Program => "TAU_DEFAULT",
         Frame::Region(_) => "TAU_USER",
         Frame::Io(_) => "TAU_IO",
         Frame::Caller(_) => "TAU_CALLSITE",
@@ -111,18 +123,24 @@ fn group(frame: &Frame) -> &'static str {
     }
 }
 
-/// The sums by name, each with one of its nodes, and without the root.
-fn flatten<'a>(tallies: &Tallies, names: &'a [String]) -> BTreeMap<&'a str, (u32, Tally)> {
+/// The totals by name, without the root.
+fn flatten<'a>(tree: &'a CallTree, frames: &Frames) -> BTreeMap<String, (&'a Frame, Totals)> {
     let mut flat = BTreeMap::new();
-    for (&node, tally) in tallies.iter().skip(1) {
-        let name = names[node as usize].as_str();
-        flat.entry(name).or_insert((node, Tally::default())).1.add(tally);
+    for (&node, &totals) in frames {
+        let mut path = tree.nodes.path(node).map(|(_, frame)| frame);
+        let Some(frame) = path.next() else { continue };
+        // The total of a region that lies within itself is part of the outer one's already.
+        let total_ns = if path.any(|outer| outer == frame) { 0 } else { totals.total_ns };
+        flat.entry(timer_name(frame))
+            .or_insert((frame, Totals::default()))
+            .1
+            .add(&Totals { total_ns, ..totals });
     }
     flat
 }
 
-fn write_timer(out: &mut impl Write, name: &str, tally: &Tally, group: &str, more: &str) -> io::Result<()> {
-    let Tally { calls, inner_calls, self_ns, total_ns, .. } = *tally;
+fn write_timer(out: &mut impl Write, name: &str, totals: &Totals, group: &str, more: &str) -> io::Result<()> {
+    let Totals { calls, inner_calls, self_ns, total_ns, .. } = *totals;
     let (own, total) = (self_ns as f64 / 1e3, total_ns as f64 / 1e3);
     writeln!(out, r#""{name}" {calls} {inner_calls} {own} {total} 0 GROUP="{group}{more}""#)
 }

@@ -5,6 +5,9 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::staged::without_path;
 
 /// Where a [`Spill`] put some bytes.
@@ -51,6 +54,17 @@ impl Spill {
         let block = Block { offset: self.length, length, file: self.files.len() as u8 - 1 };
         self.length += u64::from(length);
         Ok(block)
+    }
+
+    pub fn append_items<T: Serialize>(&mut self, items: &[T]) -> io::Result<Block> {
+        self.append(&postcard::to_extend(items, Vec::new()).map_err(io::Error::other)?)
+    }
+
+    /// Reads what [`Self::append_items`] wrote.
+    pub fn read_items<T: DeserializeOwned>(&self, block: Block) -> io::Result<Vec<T>> {
+        let mut bytes = Vec::new();
+        self.read(block, &mut bytes)?;
+        postcard::from_bytes(&bytes).map_err(io::Error::other)
     }
 
     /// Replaces the contents of `bytes`.

@@ -5,89 +5,79 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::io;
 
+use rankfold_fold::{CollectiveId, Side};
 use rustc_hash::FxHashMap;
 
-use crate::event::Instance;
+use crate::log::{DependencyLog, Edge, Event, Member};
 
 #[derive(Clone, Default)]
-struct Rank {
-    /// The replayed time that has passed by `busy_until_ns`.
-    ideal_ns: u64,
+struct Clock {
+    /// The replayed time that has passed by the real time `busy_until_ns`.
+    replayed_ns: u64,
     /// None before the rank's first call, which initialises MPI.
     busy_until_ns: Option<u64>,
-    /// When each offer is needed, and the replayed time at which it was made.
-    offers: BinaryHeap<Reverse<(u64, u64)>>,
+    /// For each edge that leads here, the real end of the call that needs it, and its replayed start.
+    edges: BinaryHeap<Reverse<(u64, u64)>>,
+}
+
+impl Clock {
+    /// Runs on through the computing before a call, from where the edges into earlier calls let it start.
+    fn call(&mut self, enter_ns: u64, leave_ns: u64) {
+        while let Some(&Reverse((due_ns, posted_ns))) = self.edges.peek()
+            && due_ns <= enter_ns
+        {
+            self.replayed_ns = self.replayed_ns.max(posted_ns);
+            self.edges.pop();
+        }
+        let busy_until_ns = self.busy_until_ns.unwrap_or(enter_ns);
+        self.replayed_ns += enter_ns.saturating_sub(busy_until_ns);
+        self.busy_until_ns = Some(busy_until_ns.max(leave_ns));
+    }
 }
 
 #[derive(Default)]
-struct Gathering {
-    ideal_ns: u64,
+struct OpenCollective {
+    /// By side, the replayed time at which the latest giver so far arrived.
+    given_ns: [u64; Side::ALL.len()],
     arrivals: u32,
     /// Members that have arrived and need the others, less those that have departed.
     takers: i64,
 }
 
-pub struct Replay {
-    ranks: Vec<Rank>,
-    gatherings: FxHashMap<Instance, Gathering>,
-}
-
-impl Replay {
-    pub fn new(ranks: u32) -> Self {
-        Self { ranks: vec![Rank::default(); ranks as usize], gatherings: FxHashMap::default() }
-    }
-
-    #[inline]
-    pub fn call(&mut self, rank: u32, enter_ns: u64, leave_ns: u64) {
-        let rank = &mut self.ranks[rank as usize];
-        while let Some(&Reverse((due_ns, ideal_ns))) = rank.offers.peek()
-            && due_ns <= enter_ns
-        {
-            rank.ideal_ns = rank.ideal_ns.max(ideal_ns);
-            rank.offers.pop();
+/// The length of the replay.
+pub fn on_ideal_network(log: &DependencyLog) -> io::Result<u64> {
+    let mut clocks = vec![Clock::default(); log.ranks as usize];
+    let mut collectives: FxHashMap<CollectiveId, OpenCollective> = FxHashMap::default();
+    log.read(|at_ns, event| match event {
+        Event::Call(call) => {
+            clocks[call.thread.rank as usize].call(log.clamp(at_ns), log.clamp(at_ns + call.length_ns))
         }
-        let busy_until_ns = rank.busy_until_ns.unwrap_or(enter_ns);
-        rank.ideal_ns += enter_ns.saturating_sub(busy_until_ns);
-        rank.busy_until_ns = Some(busy_until_ns.max(leave_ns));
-    }
-
-    #[inline]
-    pub fn offer(&mut self, from: u32, to: u32, due_ns: u64) {
-        let ideal_ns = self.ranks[from as usize].ideal_ns;
-        let to = &mut self.ranks[to as usize];
-        if ideal_ns > to.ideal_ns {
-            to.offers.push(Reverse((due_ns, ideal_ns)));
+        Event::Edge(Edge { from, to, lead_ns, .. }) => {
+            let (posted_ns, to) = (clocks[from as usize].replayed_ns, &mut clocks[to as usize]);
+            if posted_ns > to.replayed_ns {
+                to.edges.push(Reverse((log.clamp(at_ns + lead_ns), posted_ns)));
+            }
         }
-    }
-
-    pub fn arrive(&mut self, rank: u32, instance: Instance, gives: bool, takes: bool, members: u32) {
-        let given_ns = if gives { self.ranks[rank as usize].ideal_ns } else { 0 };
-        self.gather(instance, members, |gathering| {
-            gathering.ideal_ns = gathering.ideal_ns.max(given_ns);
-            gathering.arrivals += 1;
-            gathering.takers += i64::from(takes);
-        });
-    }
-
-    pub fn depart(&mut self, rank: u32, instance: Instance, members: u32) {
-        let ideal_ns = self.gather(instance, members, |gathering| gathering.takers -= 1);
-        let rank = &mut self.ranks[rank as usize];
-        rank.ideal_ns = rank.ideal_ns.max(ideal_ns);
-    }
-
-    /// Returns when the latest giver so far arrived, and forgets a collective that all are through with.
-    fn gather(&mut self, instance: Instance, members: u32, change: impl FnOnce(&mut Gathering)) -> u64 {
-        let gathering = self.gatherings.entry(instance).or_default();
-        change(gathering);
-        let Gathering { ideal_ns, arrivals, takers } = *gathering;
-        if arrivals >= members && takers == 0 {
-            self.gatherings.remove(&instance);
+        Event::Arrival(member) | Event::Departure(member) => {
+            let Member { rank, collective, role, members, .. } = member;
+            let (own_ns, open) =
+                (&mut clocks[rank as usize].replayed_ns, collectives.entry(collective).or_default());
+            if matches!(event, Event::Arrival(_)) {
+                let given_ns = &mut open.given_ns[role.side as usize];
+                *given_ns = (*given_ns).max(if role.gives { *own_ns } else { 0 });
+                open.arrivals += 1;
+                open.takers += i64::from(role.takes);
+            } else {
+                *own_ns = open.given_ns[role.side.giver() as usize].max(*own_ns);
+                open.takers -= 1;
+            }
+            if open.arrivals >= members && open.takers == 0 {
+                collectives.remove(&collective);
+            }
         }
-        ideal_ns
-    }
-
-    pub fn length_ns(&self) -> u64 {
-        self.ranks.iter().map(|rank| rank.ideal_ns).max().unwrap_or(0)
-    }
+        Event::Wait(_) => {}
+    })?;
+    Ok(clocks.iter().map(|clock| clock.replayed_ns).max().unwrap_or(0))
 }

@@ -1,6 +1,7 @@
 //! Each export is read by the other side's own reader, and must agree with the profile.
 
 mod annotated;
+mod awkward;
 mod otf2;
 mod paths;
 

@@ -25,6 +25,11 @@ impl Record {
         self.between(&format!("{name}: "), ',').trim().parse().unwrap()
     }
 
+    /// The number of its communicator.
+    pub fn comm(&self) -> u32 {
+        self.between("Communicator: ", ',').rsplit(['<', '>']).nth(1).unwrap().parse().unwrap()
+    }
+
     /// The reader has looked it up through the communicator's groups.
     fn peer(&self) -> u32 {
         self.between("<", '>').parse().unwrap()

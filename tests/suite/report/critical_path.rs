@@ -1,10 +1,13 @@
 //! The critical path, root causes and replay of runs whose answers are known.
 
+use rankfold_rank_file::{
+    CommId, Communicator, Definition, FileHeader, MemberRun, Members, Op, Process, RankWriter, RunId,
+};
 use rankfold_synth::{Job, Pattern};
 use rankfold_tests::{Launch, Run, Scratch, tool};
 
 use super::script::Step::*;
-use super::script::{LATENCY_NS, chain, phases, pipeline, play, play_threads, slow_rank};
+use super::script::{LATENCY_NS, chain, phases, pipeline, play, play_threads, shape, slow_rank};
 use super::{MS, assert_reads, table};
 
 /// Whole milliseconds by rank, of a column of the table by rank.
@@ -84,6 +87,29 @@ fn the_replay_takes_out_the_network() {
         _ => [[Recv(0), Send(0)].repeat(2 * pairs), vec![Work(10)]].concat(),
     });
     assert_eq!(replayed(&run), [50, 67]);
+}
+
+#[test]
+fn on_an_inter_communicator_a_member_waits_only_for_the_other_side() {
+    // Rank 1 is the last to enter, so rank 2 must wait for it. Rank 0, on its own side, need not.
+    let run = Run::empty();
+    let sides = [MemberRun(0, 1, 2), MemberRun(2, 1, 1)].map(|run| Members(vec![run]));
+    for (rank, [enter, leave, end]) in (0..).zip([[10, 11, 111], [90, 91, 92], [10, 91, 92]]) {
+        let mut writer = RankWriter::create(&run.path, FileHeader::new(RunId(1), rank, 3)).unwrap();
+        let (members, remote) =
+            (sides[rank as usize / 2].clone(), Some(sides[1 - rank as usize / 2].clone()));
+        let both = Communicator { id: CommId(2), identity: 2, members, remote };
+        writer.define(&Definition::Process(Process::default())).unwrap();
+        writer.define(&Definition::Communicator(both)).unwrap();
+        writer.call(0, &[shape("MPI_Init", Op::Init)], MS / 2, MS).unwrap();
+        let mut allreduce = shape("MPI_Allreduce", Op::AllToAll);
+        allreduce.comm = CommId(2);
+        writer.call(0, &[allreduce], (1 + enter) * MS, (1 + leave) * MS).unwrap();
+        writer.call(0, &[shape("MPI_Finalize", Op::Finalize)], (1 + end) * MS, 120 * MS).unwrap();
+        writer.finish().unwrap();
+    }
+    // Rank 0 computes for 10 ms and then 100, of the run's 111. Waiting for rank 1 would make that 190.
+    assert_eq!(replayed(&run), [100, 99]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ struct Player {
     counts: HashMap<Option<(u32, u32)>, usize>,
 }
 
-fn shape(name: &str, op: Op) -> Shape {
+pub fn shape(name: &str, op: Op) -> Shape {
     let function = Function::named(name).unwrap();
     Shape::new(function.0, 0x1000 + u64::from(function.0)).doing(op, Mode::Blocking)
 }

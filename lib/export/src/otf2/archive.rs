@@ -1,14 +1,15 @@
-//! An OTF2 archive that is being written, one location after another.
+//! An OTF2 archive that is being written, by any number of threads.
 
-use std::cell::Cell;
-use std::ffi::{CString, c_char};
+use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
 
-use rankfold_fold::Interner;
+use indexmap::IndexSet;
 
-use super::library::{Code, FlushCallbacks, Handle, Library, MemoryCallbacks};
+use super::callbacks::{FIRST_ERROR, FLUSH, LOCKING, MEMORY, note_error};
+use super::library::{Handle, Library};
+use super::writers::{DefinitionWriter, EventWriter, c_text};
 
 const WRITE_MODE: u8 = 0;
 const POSIX_SUBSTRATE: u8 = 1;
@@ -17,66 +18,15 @@ const NO_COMPRESSION: u8 = 1;
 const SMALLEST_CHUNK: u64 = 256 << 10;
 const LARGEST_CHUNK: u64 = 16 << 20;
 
-thread_local! {
-    /// The first error that the library met. It does not return all of them, such as a write's at a close.
-    static FIRST_ERROR: Cell<Option<Code>> = const { Cell::new(None) };
-}
-
-extern "C" fn note_error(
-    _: Handle,
-    _: *const c_char,
-    _: u64,
-    _: *const c_char,
-    code: Code,
-    _: *const c_char,
-    _: Handle,
-) -> Code {
-    // Warnings have negative codes.
-    if code.0 > 0 {
-        FIRST_ERROR.set(FIRST_ERROR.get().or(Some(code)));
-    }
-    code
-}
-
-extern "C" fn always_flush(_: Handle, _: u8, _: u64, _: Handle, _: bool) -> u8 {
-    1
-}
-
-/// Gives each writer one chunk. Refusing the next makes the library flush, where it would gather 128 MiB.
-unsafe extern "C" fn allocate(_: Handle, _: u8, _: u64, held: *mut Handle, bytes: u64) -> Handle {
-    // SAFETY: `held` is the writer's place for a pointer of ours, at first null.
-    let held = unsafe { &mut *held };
-    if !held.is_null() {
-        return null_mut();
-    }
-    let chunk = Box::leak(Box::new(Vec::<u64>::with_capacity(bytes.div_ceil(8) as usize)));
-    let memory = chunk.as_mut_ptr().cast();
-    *held = std::ptr::from_mut(chunk).cast();
-    memory
-}
-
-unsafe extern "C" fn free_all(_: Handle, _: u8, _: u64, held: *mut Handle, _: bool) {
-    // SAFETY: as in `allocate`, which alone sets the pointer, to a leaked box.
-    unsafe {
-        let chunk = held.replace(null_mut());
-        if !chunk.is_null() {
-            drop(Box::from_raw(chunk.cast::<Vec<u64>>()));
-        }
-    }
-}
-
-static FLUSH: FlushCallbacks = FlushCallbacks { before: always_flush, after: None };
-static MEMORY: MemoryCallbacks = MemoryCallbacks { allocate, free_all };
-
-fn c_text(text: &str) -> CString {
-    CString::new(text.replace('\0', " ")).expect("no zero is left")
-}
-
 /// One that is dropped unfinished is left open: after a failed write, closing it can crash the library.
 pub struct Archive<'a> {
     library: &'a Library,
     archive: Handle,
 }
+
+// SAFETY: the library allows threads to share an archive that has locking callbacks, as long as each
+// location's writer stays on one thread. `write_location` keeps its writer to itself.
+unsafe impl Sync for Archive<'_> {}
 
 impl<'a> Archive<'a> {
     pub fn create(library: &'a Library, directory: &Path, name: &str, ranks: u32) -> anyhow::Result<Self> {
@@ -101,6 +51,7 @@ impl<'a> Archive<'a> {
             library.check((library.Archive_SetFlushCallbacks)(archive, &FLUSH, null_mut()))?;
             library.check((library.Archive_SetMemoryCallbacks)(archive, &MEMORY, null_mut()))?;
             library.check((library.Archive_SetSerialCollectiveCallbacks)(archive))?;
+            library.check((library.Archive_SetLockingCallbacks)(archive, &LOCKING, null_mut()))?;
             library.check((library.Archive_OpenEvtFiles)(archive))?;
             library.check((library.Archive_OpenDefFiles)(archive))?;
             Ok(Self { library, archive })
@@ -109,7 +60,7 @@ impl<'a> Archive<'a> {
 
     /// Writes all events of a location, and returns their number.
     pub fn write_location(
-        &mut self,
+        &self,
         location: u64,
         write: impl FnOnce(&mut EventWriter<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<u64> {
@@ -154,7 +105,7 @@ impl<'a> Archive<'a> {
                 ))?;
             }
             let writer = made(library, (library.Archive_GetGlobalDefWriter)(archive))?;
-            define(&mut DefinitionWriter { library, writer, texts: Interner::default() })?;
+            define(&mut DefinitionWriter { library, writer, texts: IndexSet::new() })?;
             library.check((library.Archive_Close)(archive))?;
         }
         first_error(library)
@@ -169,70 +120,4 @@ fn made(library: &Library, handle: Handle) -> anyhow::Result<Handle> {
     first_error(library)?;
     anyhow::ensure!(!handle.is_null(), "OTF2 ran out of memory");
     Ok(handle)
-}
-
-/// Its methods for events are in `library`.
-pub struct EventWriter<'a> {
-    library: &'a Library,
-    writer: Handle,
-    attributes: Handle,
-    has_attributes: bool,
-    count: u64,
-    now_ns: u64,
-}
-
-impl<'a> EventWriter<'a> {
-    /// The library refuses a time that runs backward.
-    #[inline]
-    pub(super) fn next_event(&mut self, ns: u64) -> (&'a Library, Handle, Handle, u64) {
-        (self.count, self.now_ns) = (self.count + 1, self.now_ns.max(ns));
-        let attributes = if std::mem::take(&mut self.has_attributes) { self.attributes } else { null_mut() };
-        (self.library, self.writer, attributes, self.now_ns)
-    }
-
-    /// Gives the next event an attribute.
-    pub fn with_number(&mut self, attribute: u32, value: u64) -> anyhow::Result<()> {
-        self.has_attributes = true;
-        // SAFETY: the list lives as long as `self`.
-        self.library
-            .check(unsafe { (self.library.AttributeList_AddUint64)(self.attributes, attribute, value) })
-    }
-
-    pub fn with_source_line(&mut self, attribute: u32, line: u32) -> anyhow::Result<()> {
-        self.has_attributes = true;
-        let add = self.library.AttributeList_AddSourceCodeLocationRef;
-        // SAFETY: the list lives as long as `self`.
-        self.library.check(unsafe { add(self.attributes, attribute, line) })
-    }
-}
-
-/// Its methods for definitions of numbers alone are in `library`.
-pub struct DefinitionWriter<'a> {
-    pub(super) library: &'a Library,
-    pub(super) writer: Handle,
-    texts: Interner<CString>,
-}
-
-impl DefinitionWriter<'_> {
-    /// Defines the text unless it has been, and returns its number.
-    pub fn text(&mut self, text: &str) -> anyhow::Result<u32> {
-        // A definition must fit in a chunk.
-        let text = c_text(&text.chars().take(16_000).collect::<String>());
-        let (known, id) = (self.texts.values.len(), self.texts.number(text));
-        if let Some(new) = self.texts.values.get(known) {
-            // SAFETY: the writer lives as long as `self`, and the library copies the text.
-            let code = unsafe { (self.library.GlobalDefWriter_WriteString)(self.writer, id, new.as_ptr()) };
-            self.library.check(code)?;
-        }
-        Ok(id)
-    }
-
-    pub fn group(&mut self, id: u32, kind: u8, paradigm: u8, members: &[u64]) -> anyhow::Result<()> {
-        let (name, write) = (self.text("")?, self.library.GlobalDefWriter_WriteGroup);
-        // SAFETY: the writer lives as long as `self`, and the count is that of the slice.
-        let code = unsafe {
-            write(self.writer, id, name, kind, paradigm, 0, members.len() as u32, members.as_ptr())
-        };
-        self.library.check(code)
-    }
 }

@@ -1,17 +1,20 @@
-//! What events refer to. Each thing gets its number when an event first needs it, and is defined at the end.
+//! What events refer to. All of it is numbered before any event is written, so that threads can share it.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
-use rankfold_fold::Interner;
+use indexmap::IndexSet;
+use rankfold_fold::{Communicator, Nesting, RankDefinitions, SubjectId};
 use rankfold_mpi_api::Function;
+use rankfold_rank_file::Members;
+use rustc_hash::FxBuildHasher;
 
-use super::archive::DefinitionWriter;
+use super::comms::{Comm, CommTable};
 use super::meaning::{Meaning, role};
-use crate::comms::Comms;
-use crate::event::Lane;
-use crate::watch::Job;
+use super::visits::UNDEFINED;
+use super::writers::DefinitionWriter;
+use crate::task::Run;
+use crate::track_log::Track;
 
-pub const UNDEFINED: u32 = u32::MAX;
 const USER_PARADIGM: u8 = 1;
 const MPI_PARADIGM: u8 = 4;
 const NO_PARADIGM: u8 = 22;
@@ -43,119 +46,103 @@ const ATTRIBUTES: [(&str, &str, u8); 5] = [
 ];
 
 /// Thread 0 has its rank's number, as in Score-P's traces.
-pub fn location(lane: Lane) -> u64 {
-    u64::from(lane.thread) << 32 | u64::from(lane.rank)
+pub fn location(track: Track) -> u64 {
+    u64::from(track.number) << 32 | u64::from(track.rank)
 }
 
-#[derive(Clone, Copy)]
-pub struct Site {
-    pub region: u32,
-    pub line: Option<u32>,
+/// A thing's number is its place in one of these.
+type Numbered<T> = IndexSet<T, FxBuildHasher>;
+
+fn number<T: std::hash::Hash + Eq>(all: &Numbered<T>, one: &T) -> u32 {
+    all.get_index_of(one).map_or(UNDEFINED, |index| index as u32)
 }
 
 pub struct Definitions<'a> {
-    pub job: &'a Job,
-    /// By the fold's numbers.
-    pub sites: Vec<Site>,
-    functions: Interner<Function>,
+    run: &'a Run,
+    functions: Numbered<Function>,
     /// The regions that follow those of functions: each a name, and whether it is an operation on a file.
-    others: Interner<(&'a str, bool)>,
-    lines: Interner<(&'a str, u32)>,
-    /// For each side, the first side of its communicator. `None` if it has members of another world.
-    first_sides: Vec<Option<u32>>,
-    comms: Interner<u32>,
-    /// By their communicators.
-    windows: Interner<u32>,
-    /// With their numbers of events.
-    pub locations: Vec<(Lane, u64)>,
+    spans: Numbered<(Cow<'a, str>, bool)>,
+    lines: Numbered<(&'a str, u32)>,
+    /// By the fold's number for a location.
+    pub line_numbers: Vec<Option<u32>>,
+    pub comms: CommTable,
 }
 
 impl<'a> Definitions<'a> {
-    pub fn new(job: &'a Job) -> Self {
-        let (mut functions, mut lines) = (Interner::default(), Interner::default());
-        let sites = job.sites.iter().map(|(function, location)| Site {
-            region: functions.number(*function),
-            line: location.file.as_deref().zip(location.line).map(|line| lines.number(line)),
-        });
-        let is_native: Vec<_> =
-            job.comms.groups.iter().map(|group| group.iter().all(Option::is_some)).collect();
-        let mut firsts = BTreeMap::new();
-        let first_sides = (0..).zip(&job.comms.sides).map(|(number, side)| {
-            let groups = [side.local, side.remote.unwrap_or(side.local)];
-            let key = (side.identity, groups[0].min(groups[1]));
-            groups
-                .iter()
-                .all(|&group| is_native[group as usize])
-                .then(|| *firsts.entry(key).or_insert(number))
-        });
-        let mut comms = Interner::default();
-        comms.number(Comms::WORLD);
-        let (sites, first_sides) = (sites.collect(), first_sides.collect());
-        Self {
-            job,
-            sites,
-            functions,
-            others: Interner::default(),
-            lines,
-            first_sides,
-            comms,
-            windows: Interner::default(),
-            locations: Vec::new(),
+    pub fn new(run: &'a Run, comms: CommTable) -> Self {
+        let (mut functions, mut spans, mut lines) = <(Numbered<_>, Numbered<_>, Numbered<_>)>::default();
+        for (definitions, rank) in run.ranks() {
+            functions.extend(rank.sites.iter().filter_map(|site| site.function));
+            for (id, subject) in (0..).map(SubjectId).zip(&rank.subjects) {
+                if matches!(subject.category().nesting, Nesting::AroundCalls | Nesting::AmongCalls) {
+                    spans.insert((definitions.name(rank, id), subject.file().is_some()));
+                }
+            }
         }
+        let line_numbers = (run.definitions[0].locations.iter())
+            .map(|location| Some(lines.insert_full((location.file.as_deref()?, location.line?)).0 as u32))
+            .collect();
+        Self { run, functions, spans, lines, line_numbers, comms }
     }
 
-    #[inline]
-    pub fn comm(&mut self, side: Option<u32>) -> Option<u32> {
-        match self.first_sides[side? as usize]? {
-            Comms::WORLD => Some(0),
-            side => Some(self.comms.number(side)),
-        }
+    pub fn function_region(&self, function: Function) -> u32 {
+        number(&self.functions, &function)
     }
 
-    pub fn region_of(&mut self, subject: u32) -> u32 {
-        let named = &self.job.subjects[subject as usize];
-        self.functions.values.len() as u32 + self.others.number((&named.name, named.path.is_some()))
+    /// For each of a rank's subjects, its region. Only those that nest with calls have one.
+    pub fn span_regions(
+        &self,
+        definitions: &rankfold_fold::Definitions,
+        rank: &'a RankDefinitions,
+    ) -> Vec<u32> {
+        let region = |id| number(&self.spans, &(definitions.name(rank, id), rank[id].file().is_some()));
+        (0..rank.subjects.len() as u32)
+            .map(|id| region(SubjectId(id)).saturating_add(self.functions.len() as u32))
+            .collect()
     }
 
-    pub fn window(&mut self, comm: u32) -> u32 {
-        self.windows.number(comm)
-    }
-
-    pub fn write(&self, out: &mut DefinitionWriter<'_>) -> anyhow::Result<()> {
-        let (about, none, mpi) = (&self.job.profile.job, out.text("")?, out.text("MPI")?);
+    /// `locations` has each track with its number of events.
+    pub fn write(&self, out: &mut DefinitionWriter<'_>, locations: &[(Track, u64)]) -> anyhow::Result<()> {
+        let (about, none, mpi) = (&self.run.profile.job, out.text("")?, out.text("MPI")?);
         out.clock(1_000_000_000, 0, about.wall_ns, about.started_unix_s.saturating_mul(1_000_000_000))?;
         out.paradigm(MPI_PARADIGM, mpi, PROCESS_PARADIGM_CLASS)?;
         for (id, (name, description, kind)) in (0..).zip(ATTRIBUTES) {
             let (name, description) = (out.text(name)?, out.text(description)?);
             out.attribute(id, name, description, kind)?;
         }
-        self.write_locations(out)?;
-        for (id, &function) in (0..).zip(&self.functions.values) {
+        self.write_locations(out, locations)?;
+        for (id, &function) in (0..).zip(&self.functions) {
             let name = out.text(function.name())?;
             // Scalasca and Vampir expect "MPI" for the file of an MPI function.
             out.region(id, name, name, none, Meaning::of(function).role, MPI_PARADIGM, 0, mpi, 0, 0)?;
         }
-        for (id, &(name, is_io)) in (self.functions.values.len() as u32..).zip(&self.others.values) {
+        for (id, (name, is_io)) in (self.functions.len() as u32..).zip(&self.spans) {
             let (role, paradigm) =
-                if is_io { (role::FILE_IO, NO_PARADIGM) } else { (role::CODE, USER_PARADIGM) };
+                if *is_io { (role::FILE_IO, NO_PARADIGM) } else { (role::CODE, USER_PARADIGM) };
             let name = out.text(name)?;
             out.region(id, name, name, none, role, paradigm, 0, UNDEFINED, 0, 0)?;
         }
-        for (id, &(file, line)) in (0..).zip(&self.lines.values) {
+        for (id, &(file, line)) in (0..).zip(&self.lines) {
             let file = out.text(file)?;
             out.source_line(id, file, line)?;
         }
         self.write_comms(out)
     }
 
-    fn write_locations(&self, out: &mut DefinitionWriter<'_>) -> anyhow::Result<()> {
+    fn write_locations(
+        &self,
+        out: &mut DefinitionWriter<'_>,
+        locations: &[(Track, u64)],
+    ) -> anyhow::Result<()> {
         let (machine, node) = (out.text("machine")?, out.text("node")?);
         out.system_node(0, machine, machine, UNDEFINED)?;
         out.system_domain(0, MACHINE_DOMAIN)?;
-        let mut hosts = Interner::default();
-        for rank in &self.job.profile.ranks {
-            let (known, host) = (hosts.values.len(), 1 + hosts.number(&rank.host));
-            if hosts.values.len() > known {
+        let mut hosts = IndexSet::new();
+        for rank in &self.run.profile.ranks {
+            let (index, is_new) = hosts.insert_full(&rank.host);
+            // Node 0 is the machine.
+            let host = 1 + index as u32;
+            if is_new {
                 let name = out.text(if rank.host.is_empty() { "unknown" } else { &rank.host })?;
                 out.system_node(host, name, node, 0)?;
                 out.system_domain(host, SHARED_MEMORY_DOMAIN)?;
@@ -163,40 +150,44 @@ impl<'a> Definitions<'a> {
             let name = out.text(&format!("MPI Rank {}", rank.rank))?;
             out.location_group(rank.rank, name, PROCESS, host, UNDEFINED)?;
         }
-        for &(lane, events) in &self.locations {
-            let name = match lane.thread {
+        for &(track, events) in locations {
+            let name = match track.number {
                 0 => out.text("Master thread")?,
                 thread => out.text(&format!("Thread {thread}"))?,
             };
-            out.location(location(lane), name, CPU_THREAD, events, lane.rank)?;
+            out.location(location(track), name, CPU_THREAD, events, track.rank)?;
         }
         Ok(())
     }
 
     fn write_comms(&self, out: &mut DefinitionWriter<'_>) -> anyhow::Result<()> {
-        let (comms, labels) = (&self.job.comms, self.job.comms.labels());
-        let world: Vec<_> = (0..self.job.profile.job.ranks.into()).collect();
+        let world: Vec<_> = (0..self.run.profile.job.ranks.into()).collect();
         out.group(0, GROUP_OF_LOCATIONS, MPI_PARADIGM, &world)?;
-        let mut groups = Interner::default();
-        let mut group = |out: &mut DefinitionWriter<'_>, number: u32| {
-            let (known, id) = (groups.values.len(), 1 + groups.number(number));
-            if groups.values.len() > known {
-                let ranks = comms.groups[number as usize].iter().flatten().map(|&rank| rank.into());
-                out.group(id, GROUP_OF_RANKS, MPI_PARADIGM, &ranks.collect::<Vec<_>>())?;
+        let mut groups = Numbered::<Members>::default();
+        let mut group = |out: &mut DefinitionWriter<'_>, members: &Members| {
+            let (index, is_new) = groups.insert_full(members.clone());
+            let id = 1 + index as u32;
+            if is_new {
+                out.group(
+                    id,
+                    GROUP_OF_RANKS,
+                    MPI_PARADIGM,
+                    &Vec::from_iter(members.iter().flatten().map(u64::from)),
+                )?;
             }
             anyhow::Ok(id)
         };
-        for (id, &number) in (0..).zip(&self.comms.values) {
-            let (side, name) = (&comms.sides[number as usize], out.text(&labels[number as usize])?);
-            match (group(out, side.local)?, side.remote.map(|remote| group(out, remote)).transpose()?) {
-                (local, Some(remote)) => out.inter_comm(id, name, local, remote, UNDEFINED, 0)?,
-                (local, None) => out.comm(id, name, local, UNDEFINED, 0)?,
+        let defined = |comm: Comm| {
+            &self.run.rank(comm.rank).expect("a rank with events has a file").1[comm.communicator]
+        };
+        self.comms.read(|id, comm| {
+            let Communicator { group: sides, name, .. } = defined(comm);
+            let (name, local) = (out.text(name)?, group(out, &sides.local)?);
+            match sides.remote.as_ref().map(|remote| group(out, remote)).transpose()? {
+                Some(remote) => out.inter_comm(id, name, local, remote, UNDEFINED, 0)?,
+                None => out.comm(id, name, local, UNDEFINED, 0)?,
             }
-        }
-        for (id, &comm) in (0..).zip(&self.windows.values) {
-            let name = out.text(&labels[self.comms.values[comm as usize] as usize])?;
-            out.window(id, name, comm, 0)?;
-        }
-        Ok(())
+            comm.window.map_or(Ok(()), |window| out.window(window, name, id, 0))
+        })
     }
 }

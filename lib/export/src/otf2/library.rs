@@ -37,7 +37,17 @@ pub struct MemoryCallbacks {
     pub free_all: unsafe extern "C" fn(Handle, u8, u64, *mut Handle, bool),
 }
 
-/// Declares the functions. Those of writers also become safe methods, since they take only numbers and texts.
+/// Each returns zero for success.
+#[repr(C)]
+pub struct LockingCallbacks {
+    pub release: Option<extern "C" fn(Handle)>,
+    pub create: unsafe extern "C" fn(Handle, *mut Handle) -> c_int,
+    pub destroy: unsafe extern "C" fn(Handle, Handle) -> c_int,
+    pub lock: unsafe extern "C" fn(Handle, Handle) -> c_int,
+    pub unlock: unsafe extern "C" fn(Handle, Handle) -> c_int,
+}
+
+/// Declares the functions, and binds them.
 macro_rules! functions {
     (
         raw { $($raw:ident: fn($($raw_type:ty),*) -> $result:ty;)* }
@@ -47,8 +57,8 @@ macro_rules! functions {
         #[allow(non_snake_case)]
         pub struct Library {
             $(pub $raw: unsafe extern "C" fn($($raw_type),*) -> $result,)*
-            $($event: unsafe extern "C" fn(Handle, Handle, u64, $($event_type),*) -> Code,)*
-            $($definition: unsafe extern "C" fn(Handle, $($type),*) -> Code,)*
+            $(pub $event: unsafe extern "C" fn(Handle, Handle, u64, $($event_type),*) -> Code,)*
+            $(pub $definition: unsafe extern "C" fn(Handle, $($type),*) -> Code,)*
             _loaded: libloading::Library,
         }
 
@@ -66,28 +76,11 @@ macro_rules! functions {
                 }
             }
         }
-
-        #[allow(clippy::too_many_arguments)]
-        impl super::archive::EventWriter<'_> {$(
-            #[inline]
-            pub fn $event_method(&mut self, ns: u64, $($event_argument: $event_type),*) -> anyhow::Result<()> {
-                let (library, writer, attributes, ns) = self.next_event(ns);
-                // SAFETY: the writer and the list live as long as `self`, and the rest are numbers.
-                library.check(unsafe { (library.$event)(writer, attributes, ns, $($event_argument),*) })
-            }
-        )*}
-
-        #[allow(clippy::too_many_arguments)]
-        impl super::archive::DefinitionWriter<'_> {$(
-            pub fn $definition_method(&mut self, $($argument: $type),*) -> anyhow::Result<()> {
-                // SAFETY: the writer lives as long as `self`, and the rest are numbers.
-                self.library.check(unsafe { (self.library.$definition)(self.writer, $($argument),*) })
-            }
-        )*}
     };
 }
 
-functions! {
+/// Calls `$apply!` with all functions. Those of writers have the name of the method that wraps them.
+macro_rules! with_functions { ($apply:ident) => { $apply! {
     raw {
         Error_RegisterCallback: fn(Option<ErrorCallback>, Handle) -> Option<ErrorCallback>;
         Error_GetDescription: fn(Code) -> Text;
@@ -95,6 +88,7 @@ functions! {
         Archive_Close: fn(Handle) -> Code;
         Archive_SetFlushCallbacks: fn(Handle, *const FlushCallbacks, Handle) -> Code;
         Archive_SetMemoryCallbacks: fn(Handle, *const MemoryCallbacks, Handle) -> Code;
+        Archive_SetLockingCallbacks: fn(Handle, *const LockingCallbacks, Handle) -> Code;
         Archive_SetSerialCollectiveCallbacks: fn(Handle) -> Code;
         Archive_SetCreator: fn(Handle, Text) -> Code;
         Archive_SetDescription: fn(Handle, Text) -> Code;
@@ -155,7 +149,9 @@ functions! {
         WriteInterComm as inter_comm(id: u32, name: u32, group: u32, other_group: u32, common: u32, flags: u32);
         WriteRmaWin as window(id: u32, name: u32, comm: u32, flags: u32);
     }
-}
+} } }
+pub(super) use with_functions;
+with_functions!(functions);
 
 fn open(file: &OsString) -> Result<Library, libloading::Error> {
     // SAFETY: loading OTF2 runs no code that cares who loads it, or when.

@@ -1,6 +1,8 @@
 //! What an MPI function is in OTF2's terms. The numbers are those of its headers.
 
-use rankfold_mpi_api::{Function, Kind, Pattern, Role, Row};
+use std::sync::LazyLock;
+
+use rankfold_mpi_api::{Function, Kind, Pattern, ROWS, Role, Row};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Object {
@@ -71,25 +73,23 @@ const FETCH_AND_ACCUMULATE: u8 = 7;
 
 impl Meaning {
     pub fn of(function: Function) -> Self {
-        let plain = Self {
+        static ALL: LazyLock<Vec<Meaning>> = LazyLock::new(|| ROWS.iter().map(Meaning::of_row).collect());
+        let unknown = Self {
             role: role::FUNCTION,
             object: Object::Communicator,
             collective: None,
             access: Access::Put,
         };
-        function.row().map_or(plain, |row| {
-            let object = match () {
-                () if row.has(Role::Win) || row.has(Role::FreedWin) => Object::Window,
-                () if row.has(Role::File) || row.has(Role::FreedFile) => Object::File,
-                () => Object::Communicator,
-            };
-            Self {
-                role: role_of(row, object),
-                object,
-                collective: collective_of(row),
-                access: access_of(row),
-            }
-        })
+        ALL.get(usize::from(function.0)).copied().unwrap_or(unknown)
+    }
+
+    fn of_row(row: &Row) -> Self {
+        let object = match () {
+            () if row.has(Role::Win) || row.has(Role::FreedWin) => Object::Window,
+            () if row.has(Role::File) || row.has(Role::FreedFile) => Object::File,
+            () => Object::Communicator,
+        };
+        Self { role: role_of(row, object), object, collective: collective_of(row), access: access_of(row) }
     }
 }
 
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn every_collective_but_a_neighbourhood_one_has_an_operation() {
-        for row in rankfold_mpi_api::ROWS.iter().filter(|row| matches!(row.kind, Kind::Collective(_))) {
+        for row in ROWS.iter().filter(|row| matches!(row.kind, Kind::Collective(_))) {
             assert_eq!(collective_of(row).is_none(), row.name.contains("eighbor"), "{}", row.name);
         }
     }

@@ -1,23 +1,30 @@
 //! An OTF2 archive for Vampir, ViTE and Scalasca, written by the OTF2 library itself.
 
 mod archive;
+mod callbacks;
+mod comms;
 mod definitions;
-mod events;
 mod library;
 mod meaning;
+mod records;
+mod visits;
+mod writers;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
+use anyhow::Context;
 use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_fold::CommunicatorId;
 use rankfold_profile::text::{count, counted};
 
 use self::archive::Archive;
+use self::comms::{Comm, CommKey, CommTable, UsedComms};
 use self::definitions::{Definitions, location};
-use self::events::Translator;
 use self::library::Library;
-use crate::event::{Event, Lane, What};
-use crate::thread_log::{Sieve, ThreadLog};
-use crate::{CREATOR, Exported, Format, Task};
+use self::visits::VisitSink;
+use crate::format::{CREATOR, Exported, Format};
+use crate::task::Task;
+use crate::track_log::{Chunk, Track, TrackLog};
 
 const NAME: &str = "traces";
 /// A rank that spins for a minute makes a billion polls, and each would take some 30 bytes.
@@ -50,69 +57,73 @@ fn is_of_archive(path: &str) -> bool {
     })
 }
 
-/// OTF2 has each end of a message, and leaves matching and waits to its readers.
-#[derive(Default)]
-struct Visits {
-    polls: u64,
-    has_asides: bool,
-}
-
-impl Sieve for Visits {
-    fn keeps(&mut self, _: Lane, event: &Event) -> bool {
-        match event.what {
-            What::Polls { calls, .. } => self.polls = self.polls.saturating_add(calls),
-            What::Message { .. } | What::Wait { .. } => return false,
-            What::Aside { .. } | What::Sample { .. } => {
-                self.has_asides = true;
-                return false;
-            }
-            _ => {}
-        }
-        true
-    }
+/// A sentence for each thing that the archive will not hold.
+fn remarks(polls: u64, has_other_spans: bool, left_out_ends: u64) -> Vec<String> {
+    let remarks = [
+        has_other_spans
+            .then(|| "Samples, OpenMP states, ranges and moments are left out; parquet has them.".to_owned()),
+        (polls > MOST_POLLS).then(|| {
+            format!("The job made {} fruitless polls, so each run of them is one visit.", count(polls))
+        }),
+        (left_out_ends > 0).then(|| {
+            let ends = counted(left_out_ends, "message end");
+            format!("Left out {ends} whose peer is unknown or whose communicator reaches another world.")
+        }),
+    ];
+    remarks.into_iter().flatten().collect()
 }
 
 fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
-    let (library, mut sieve) = (Library::load()?, Visits::default());
-    let (spill, job) = ThreadLog::fill(task, target, &mut sieve)?;
-    let mut translator = Translator::new(Definitions::new(&job), sieve.polls <= MOST_POLLS);
-    let mut remarks = Vec::new();
-    if sieve.has_asides {
-        remarks.push("Samples, OpenMP states, ranges and moments are left out; parquet has them.".to_owned());
+    let library = Library::load()?;
+    let scratch = target.staging_directory();
+    let (sinks, run) =
+        task.fold(|| VisitSink::new(TrackLog::new(target, task.ranks), UsedComms::new(&scratch)))?;
+    let polls = sinks.iter().map(|sink| sink.polls).fold(0, u64::saturating_add);
+    let left_out_ends = sinks.iter().map(|sink| sink.left_out_ends).sum();
+    let remarks = remarks(polls, sinks.iter().any(|sink| sink.has_other_spans), left_out_ends);
+    let (logs, mut used): (Vec<_>, Vec<_>) = sinks.into_iter().map(|sink| (sink.log, sink.comms)).unzip();
+    // Readers expect `MPI_COMM_WORLD` even where no record refers to it.
+    if let Some((_, rank)) = run.ranks().next() {
+        used[0].add(Comm {
+            key: CommKey::WORLD,
+            rank: rank.number,
+            communicator: CommunicatorId::WORLD,
+            window: None,
+        });
     }
-    if sieve.polls > MOST_POLLS {
-        let polls = count(sieve.polls);
-        remarks.push(format!("The job made {polls} fruitless polls, so each run of them is one visit."));
-    }
+    let definitions =
+        Definitions::new(&run, CommTable::new(&scratch, used).with_context(|| target.cannot_write())?);
 
+    // Communicators name a rank by its first thread, even if that has no events.
+    let chunks = Chunk::all(logs.iter());
+    let mut tracks =
+        BTreeMap::from_iter((0..task.ranks).map(|rank| (Track { rank, number: 0 }, &chunks[..0])));
+    tracks.extend(chunks.chunk_by(|a, b| a.track == b.track).map(|same| (same[0].track, same)));
+
+    let (job, messages) = (&run.profile.job, &run.profile.messages);
+    let notes = run.profile.notes.iter().map(|note| &note.text);
+    let description: Vec<_> = [&job.program].into_iter().chain(notes).chain(&remarks).cloned().collect();
+    let loose_ends =
+        messages.unmatched_sends + messages.unmatched_receives + messages.cut_by_pause + left_out_ends;
     let path = target.write_directory(|directory| {
-        let mut archive = Archive::create(&library, directory, NAME, task.run.ranks)?;
-        // Communicators name a rank by its first thread, even if that has no events.
-        let firsts = (0..task.run.ranks).map(|rank| Lane { rank, thread: 0 });
-        for lane in firsts.chain(spill.lanes()).collect::<BTreeSet<_>>() {
-            let events = archive.write_location(location(lane), |out| {
-                spill.read(task, lane, |event, acts| translator.write(out, event, acts))
+        let (archive, mut locations) = (Archive::create(&library, directory, NAME, task.ranks)?, Vec::new());
+        let write_track = |&(track, chunks): &(Track, &[Chunk<'_>])| {
+            let events = archive.write_location(location(track), |out| {
+                records::write(out, &definitions, run.rank(track.rank), chunks, polls <= MOST_POLLS)
             })?;
-            translator.definitions.locations.push((lane, events));
-        }
-        if translator.left_out > 0 {
-            let ends = counted(translator.left_out, "message end");
-            remarks.push(format!(
-                "Left out {ends} whose peer is unknown or whose communicator reaches another world."
-            ));
-        }
-        let (about, notes) = (&job.profile.job, job.profile.notes.iter().map(|note| &note.text));
-        let description: Vec<_> =
-            [&about.program].into_iter().chain(notes).chain(&remarks).cloned().collect();
-        let messages = &job.profile.messages;
-        let loose_ends = messages.unmatched_sends + messages.unmatched_receives + messages.cut_by_pause;
-        let is_complete = about.complete && loose_ends + translator.left_out == 0;
+            Ok((track, events))
+        };
+        task.in_parallel(&Vec::from_iter(tracks), write_track, |written| {
+            locations.push(written);
+            Ok(())
+        })?;
         archive.finish(
             &format!("{CREATOR} {}", env!("CARGO_PKG_VERSION")),
             &description.join("\n"),
-            &[("OTF2::MPI_COMMUNICATION_COMPLETE", is_complete)],
-            |out| translator.definitions.write(out),
+            &[("OTF2::MPI_COMMUNICATION_COMPLETE", job.complete && loose_ends == 0)],
+            |out| definitions.write(out, &locations),
         )
     })?;
-    Ok(Exported { path: Some(path), profile: job.profile, remarks })
+    drop(definitions);
+    Ok(Exported { path: Some(path), profile: run.profile, remarks })
 }

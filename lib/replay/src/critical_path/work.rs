@@ -26,8 +26,9 @@ impl Work {
     }
 }
 
+/// Work as one rank did it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Spent {
+pub struct RankWork {
     pub work: Work,
     pub rank: u32,
 }

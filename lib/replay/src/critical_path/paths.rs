@@ -3,8 +3,8 @@
 //! Threads share what their paths have in common. A node that only one child needs is joined to
 //! it, so the tree has fewer than two nodes a thread however long the run is.
 
-use crate::tally::Tally;
-use crate::work::Spent;
+use super::time_sums::TimeSums;
+use super::work::RankWork;
 
 #[derive(Default)]
 struct Node {
@@ -14,7 +14,7 @@ struct Node {
     child_mix: usize,
     /// Threads whose paths end here.
     tips: u32,
-    spent: Tally<Spent>,
+    spent: TimeSums<RankWork>,
 }
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct Paths {
 #[derive(Default)]
 pub struct Path {
     tip: Option<usize>,
-    pub own: Tally<Spent>,
+    pub own: TimeSums<RankWork>,
 }
 
 impl Paths {
@@ -78,7 +78,7 @@ impl Paths {
     }
 
     /// All the time along `path`.
-    pub fn unwind(mut self, path: Path) -> Tally<Spent> {
+    pub fn unwind(mut self, path: Path) -> TimeSums<RankWork> {
         let (mut spent, mut next) = (path.own, path.tip);
         while let Some(at) = next {
             let node = std::mem::take(&mut self.nodes[at]);
@@ -95,7 +95,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::work::Work;
+    use crate::critical_path::work::Work;
 
     const THREADS: usize = 5;
 
@@ -108,9 +108,9 @@ mod tests {
         ) {
             let mut tree = Paths::default();
             let mut paths: [Path; THREADS] = Default::default();
-            let mut copies: [Tally<Spent>; THREADS] = Default::default();
+            let mut copies: [TimeSums<RankWork>; THREADS] = Default::default();
             for (waiter, cause, ns) in steps {
-                let spent = Spent { work: Work::call(ns as u32 % 3), rank: cause as u32 };
+                let spent = RankWork { work: Work::call(ns as u32 % 3), rank: cause as u32 };
                 paths[cause].own.add(spent, ns);
                 copies[cause].add(spent, ns);
                 let tip = tree.share(&mut paths[cause]);

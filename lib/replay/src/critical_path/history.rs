@@ -7,15 +7,15 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use crate::tally::Tally;
-use crate::work::{Spent, Work};
+use super::time_sums::TimeSums;
+use super::work::{RankWork, Work};
 
 /// Meetings remembered of each sort: by message, and in a collective.
 const MEETINGS: usize = 16;
-/// The history keeps its edges at this many of them, of each sort.
-const SHARP_MEETINGS: usize = 3;
+/// Entries are not summed across the latest few of those, so that the time since each of them stays exact.
+const EXACT_MEETINGS: usize = 3;
 const RECENT_ENTRIES: usize = 48;
-/// Of the time between two edges, the largest kinds keep their names.
+/// Where entries are summed, this many of the largest kinds are kept apart, and the rest become one.
 const NAMED_KINDS: usize = 64;
 /// A wait is remembered as this many of its causes.
 const PASSED_CAUSES: usize = 4;
@@ -28,7 +28,7 @@ enum Class {
 }
 
 /// A thread's own work has no rank here, so that two threads' work compares. `None` is the unnamed rest.
-type Kind = (Class, Option<Spent>);
+type Kind = (Class, Option<RankWork>);
 
 /// `ns` of time, somewhere from `from_ns` to `to_ns`.
 #[derive(Clone, Copy)]
@@ -58,11 +58,16 @@ pub struct History {
 impl History {
     pub fn worked(&mut self, work: Work, from_ns: u64, to_ns: u64) {
         let class = if work.after().is_some() { Class::Computing } else { Class::Calling };
-        self.add(Entry { from_ns, to_ns, ns: to_ns - from_ns, kind: (class, Some(Spent { work, rank: 0 })) });
+        self.add(Entry {
+            from_ns,
+            to_ns,
+            ns: to_ns - from_ns,
+            kind: (class, Some(RankWork { work, rank: 0 })),
+        });
     }
 
     /// `blame` is largest first.
-    pub fn waited(&mut self, blame: &[(Spent, u64)], wait_ns: u64, to_ns: u64) {
+    pub fn waited(&mut self, blame: &[(RankWork, u64)], wait_ns: u64, to_ns: u64) {
         let (from_ns, mut rest_ns) = (to_ns.saturating_sub(wait_ns), wait_ns);
         for &(spent, ns) in blame.iter().take(PASSED_CAUSES) {
             self.add(Entry { from_ns, to_ns, ns, kind: (Class::Waiting, Some(spent)) });
@@ -91,10 +96,11 @@ impl History {
     /// Sums the older entries by kind, but not across a recent meeting.
     fn condense(&mut self) {
         let recent = self.entries.split_off(self.entries.len() - RECENT_ENTRIES);
-        let edges = || self.meetings.iter().flat_map(|meetings| meetings.iter().take(SHARP_MEETINGS));
+        let exact = || self.meetings.iter().flat_map(|meetings| meetings.iter().take(EXACT_MEETINGS));
         let old = std::mem::take(&mut self.entries);
-        let mut tally = Tally::default();
-        for block in old.chunk_by(|a, b| !edges().any(|edge| (a.to_ns..b.to_ns).contains(&edge.at_ns))) {
+        let mut tally = TimeSums::default();
+        for block in old.chunk_by(|a, b| !exact().any(|meeting| (a.to_ns..b.to_ns).contains(&meeting.at_ns)))
+        {
             tally.clear();
             block.iter().for_each(|entry| tally.add(entry.kind, entry.ns));
             if tally.sums().len() > NAMED_KINDS {
@@ -112,7 +118,7 @@ impl History {
         self.condensed_length = self.entries.len();
     }
 
-    fn sum_since(&self, since_ns: u64, tally: &mut Tally<Kind>) {
+    fn sum_since(&self, since_ns: u64, tally: &mut TimeSums<Kind>) {
         tally.clear();
         for entry in self.entries.iter().rev().take_while(|entry| entry.to_ns > since_ns) {
             let ns = match entry.from_ns < since_ns {
@@ -132,11 +138,11 @@ fn part(whole: u64, numerator: u64, denominator: u64) -> u64 {
     }
 }
 
-/// A thread's number and its history.
-pub type Side<'a> = (usize, &'a History);
+/// A thread's history, after the number by which meetings name the thread.
+type NumberedHistory<'a> = (usize, &'a History);
 
 /// When one last waited for the other, or both for the same arrival. The start counts as a meeting.
-fn last_meeting_ns((waiter, waiters): Side, (cause, causes): Side) -> u64 {
+fn last_meeting_ns((waiter, waiters): NumberedHistory, (cause, causes): NumberedHistory) -> u64 {
     let mut last_ns = 0;
     for (ours, theirs) in waiters.meetings.iter().zip(&causes.meetings) {
         let mut others = theirs.iter().peekable();
@@ -152,16 +158,22 @@ fn last_meeting_ns((waiter, waiters): Side, (cause, causes): Side) -> u64 {
 
 /// Works out blame, in buffers that it keeps from one wait to the next.
 #[derive(Default)]
-pub struct Judge {
-    early: Tally<Kind>,
-    late: Tally<Kind>,
-    excess: Vec<(Class, Spent, u64)>,
-    blame: Vec<(Spent, u64)>,
+pub struct Blamer {
+    early: TimeSums<Kind>,
+    late: TimeSums<Kind>,
+    excess: Vec<(Class, RankWork, u64)>,
+    blame: Vec<(RankWork, u64)>,
 }
 
-impl Judge {
+impl Blamer {
     /// Shares out all of `wait_ns`, largest part first. `last` is what the cause did just before it arrived.
-    pub fn blame(&mut self, wait_ns: u64, waiter: Side, cause: Side, last: Spent) -> &[(Spent, u64)] {
+    pub fn blame(
+        &mut self,
+        wait_ns: u64,
+        waiter: NumberedHistory,
+        cause: NumberedHistory,
+        last: RankWork,
+    ) -> &[(RankWork, u64)] {
         let since_ns = last_meeting_ns(waiter, cause);
         waiter.1.sum_since(since_ns, &mut self.early);
         cause.1.sum_since(since_ns, &mut self.late);
@@ -175,7 +187,7 @@ impl Judge {
             let matched_ns = early.binary_search_by_key(&kind, |(kind, _)| *kind).map_or(0, |at| early[at].1);
             if let Some(spent) = spent.filter(|_| ns > matched_ns) {
                 let rank = if class == Class::Waiting { spent.rank } else { last.rank };
-                self.excess.push((class, Spent { rank, ..spent }, ns - matched_ns));
+                self.excess.push((class, RankWork { rank, ..spent }, ns - matched_ns));
                 named_excess[class as usize] += ns - matched_ns;
             }
         }

@@ -2,18 +2,18 @@
 
 /// Repeated keys are summed whenever the list has doubled, so its size follows the distinct keys.
 #[derive(Clone)]
-pub struct Tally<K> {
+pub struct TimeSums<K> {
     entries: Vec<(K, u64)>,
     distinct: usize,
 }
 
-impl<K> Default for Tally<K> {
+impl<K> Default for TimeSums<K> {
     fn default() -> Self {
         Self { entries: Vec::new(), distinct: 0 }
     }
 }
 
-impl<K: Copy + Ord> Tally<K> {
+impl<K: Copy + Ord> TimeSums<K> {
     pub fn add(&mut self, key: K, ns: u64) {
         if self.entries.len() > 2 * self.distinct + 32 {
             self.sums();
