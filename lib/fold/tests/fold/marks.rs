@@ -1,7 +1,7 @@
 //! Regions, OpenMP and file I/O, with exact times.
 
 use rankfold_fold::TimelineOptions;
-use rankfold_fold::timeline::{Band, Bar};
+use rankfold_fold::timeline::SpanSlice;
 use rankfold_profile::{NoteKind, Profile, Region, ThreadTime};
 use rankfold_rank_file::{Definition, Label, Mark, Op, VariantArray};
 
@@ -85,8 +85,8 @@ fn random_regions_add_up_in_the_profile_and_in_a_coarse_timeline() {
 
         let options = TimelineOptions { max_slices: 100, ..TimelineOptions::default() };
         let folds = fold_on(script.directory.path(), 2, &options);
-        let tracks = folds.iter().flat_map(|fold| &fold.timeline.ranks).flat_map(|rank| &rank.threads);
-        let bars: Vec<&Bar> = tracks.flat_map(|track| &track.bars[Band::Regions as usize]).collect();
+        let tracks = folds.iter().flat_map(|fold| &fold.timeline.ranks).flat_map(|rank| &rank.tracks);
+        let bars: Vec<&SpanSlice> = tracks.flat_map(|track| &track.rows).flat_map(|row| &row.slices).collect();
         let outermost = profile.region_tree.iter().filter(|node| node.depth == 0);
         assert!(bars.len() <= 100);
         assert_eq!(
