@@ -61,6 +61,8 @@ pub struct Resolver {
     marks: Option<Box<Marks>>,
     /// How many calls and runs of polls it has read.
     calls: u64,
+    /// The same with each poll counted, as the files' headers count.
+    pub counted_calls: u64,
     /// The end of the main thread's last call before a gap whose end is not yet known.
     gap_from_ns: Option<u64>,
 }
@@ -81,6 +83,7 @@ impl Resolver {
             time_in_mpi: TimeInMpi::default(),
             marks: None,
             calls: 0,
+            counted_calls: 0,
             gap_from_ns: None,
         };
         (resolver, rank)
@@ -231,6 +234,7 @@ impl<S: Sink> Resolving<'_, S> {
     fn applying(&mut self, call: &Call) -> (&mut Operations, Applying<'_>) {
         let calls_before = self.resolver.calls as u32;
         self.resolver.calls += 1;
+        self.resolver.counted_calls += call.calls;
         self.operations.clear();
         let applying = Applying {
             origin: call.origin,

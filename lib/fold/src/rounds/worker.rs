@@ -158,7 +158,7 @@ impl Worker {
         sinks: &mut (impl Sink, Evidence),
     ) -> Result<Status, Error> {
         let next_ns = self.ranks.iter().filter_map(|rank| rank.reader.next_ns()).min().unwrap_or(u64::MAX);
-        let calls_read = self.ranks.iter().map(|rank| rank.resolver.calls()).sum();
+        let calls_read = self.ranks.iter().map(|rank| rank.resolver.counted_calls).sum();
         // All of a round's meetings come together, so that workers wait for each other only once.
         let incoming = self.outbox.swap(team)?;
         let status = team.all_reduce(Status { next_ns, load, calls_read }, Status::merge)?;
