@@ -426,12 +426,6 @@ impl Matcher {
         self.pairing.pair(progress, out);
     }
 
-    /// The time of the earliest call or send that is not settled yet.
-    pub fn oldest_ns(&self) -> Option<u64> {
-        let sends = self.pairing.mailbox.channels().filter_map(|(_, channel)| channel.sends.front());
-        sends.map(|send| send.from.ns).chain(self.pairing.waits.oldest_ns()).min()
-    }
-
     /// Whether an active send or receive still lacks its other end, once all have been paired.
     pub fn is_unmet(&self, operation: &Operation) -> bool {
         match self.links[operation.matching.slot as usize] {

@@ -86,7 +86,8 @@ fn random_regions_add_up_in_the_profile_and_in_a_coarse_timeline() {
         let options = TimelineOptions { max_slices: 100, ..TimelineOptions::default() };
         let folds = fold_on(script.directory.path(), 2, &options);
         let tracks = folds.iter().flat_map(|fold| &fold.timeline.ranks).flat_map(|rank| &rank.tracks);
-        let bars: Vec<&SpanSlice> = tracks.flat_map(|track| &track.rows).flat_map(|row| &row.slices).collect();
+        let bars: Vec<&SpanSlice> =
+            tracks.flat_map(|track| &track.rows).flat_map(|row| &row.slices).collect();
         let outermost = profile.region_tree.iter().filter(|node| node.depth == 0);
         assert!(bars.len() <= 100);
         assert_eq!(
