@@ -47,7 +47,7 @@ pub struct Matching<'a, S> {
 }
 
 impl<S: Sink> Sink for Matching<'_, S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
         let out = &mut Output { rank, roster: self.roster, outbox: self.outbox, sink: self.sink };
         match event {

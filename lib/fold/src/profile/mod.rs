@@ -34,7 +34,7 @@ pub struct ProfileSink {
 }
 
 impl Sink for ProfileSink {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
         match event {
             Event::Sample(sample) => self.samples.add(sample),

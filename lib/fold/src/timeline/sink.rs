@@ -130,7 +130,7 @@ pub struct TimelineSink {
 }
 
 impl Sink for TimelineSink {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
         match event {
             Event::InMpi(InMpi { time, share }) => self.ranks_in_mpi.add(time.start, time.end, *share),
