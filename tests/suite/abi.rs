@@ -120,6 +120,7 @@ const ROLES: &[(Role, &str, &[&str])] = &[
     (Role::NewSession, "MPI_Session*", &["session"]),
     (Role::Started, "MPI_Request*", &["request"]),
     (Role::Prepared, "MPI_Request*", &["request"]),
+    (Role::Request, "MPI_Request", &["request"]),
     (Role::Requests, "MPI_Request*", &["request"]),
     (Role::Matched, "MPI_Message*", &["message"]),
     (Role::RequestCount, "int", &["count"]),

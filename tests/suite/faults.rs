@@ -90,7 +90,7 @@ fn with_disk(job: &Job, mount_options: &str) -> Option<Finished> {
 #[test]
 fn a_full_disk_harms_only_the_trace() {
     for (size, holds_calls) in [("4k", false), ("100k", false), ("600k", true)] {
-        let job = long_run(Mpi::any()).alone().output("disk/run");
+        let job = long_run(Mpi::any()).alone().output("disk/run").options(["--max-disk", "1G"]);
         let Some(finished) = with_disk(&job, &format!("size={size}")) else { return };
         assert_eq!(finished.stdout, "unharmed\n");
         assert!(finished.our_lines().concat().contains("space"), "{}", finished.stderr);

@@ -3,6 +3,7 @@
 mod abi;
 mod applications;
 mod awkward;
+mod binding;
 mod clocks;
 mod damage;
 mod drivers;
@@ -21,6 +22,7 @@ mod memory;
 mod messages;
 mod meters;
 mod names;
+mod polls;
 mod recorded;
 mod report;
 mod samples;

@@ -174,13 +174,19 @@ pub const STANDARD: Abi = Abi {
     err_pending: 18,
 };
 
-/// The version text of a library with MPICH's ABI holds one of these.
+/// Every MPI has this function, and no tool wraps it.
+pub const LANDMARK: &CStr = c"PMPI_Get_library_version";
+/// MPICH's `mpi.h` names this function, so each library with that ABI defines it.
+pub const MPICH_LANDMARK: &CStr = c"MPIR_Dup_fn";
+/// The version text of a library with MPICH's ABI holds one of these. So may that of a layer over it.
 pub const MPICH_FAMILY: &[&str] = &["MPICH", "Intel(R) MPI", "MVAPICH", "ParaStation"];
 
 /// How the file names of Fortran and C++ layers begin. The program's own frame lies beyond theirs.
 pub const BINDING_LIBRARIES: &[&str] = &[
     "libmpi_mpifh",
     "libmpi_usempi",
+    "libmpi_ibm_mpifh",
+    "libmpi_ibm_usempi",
     "libmpi_cxx",
     "libmpifort",
     "libmpicxx",

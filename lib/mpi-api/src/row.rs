@@ -70,7 +70,7 @@ pub enum Kind {
     Message,
     Probe,
     MatchedReceive,
-    /// Waits for requests or tests them.
+    /// Waits for requests, tests them, or asks for their statuses.
     Complete,
     /// Asks whether something has happened, and completes nothing.
     Peek,
@@ -143,6 +143,8 @@ pub enum Role {
     Prepared,
     /// Points to the handle of a matched message.
     Matched,
+    /// One request, by value.
+    Request,
     Requests,
     RequestCount,
     Flag,

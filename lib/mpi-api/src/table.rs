@@ -73,10 +73,10 @@ macro_rules! with_functions { ($apply:ident) => { $apply! {
     Startall: Request, Start, Nothing [RequestCount Requests];
     Cancel: Request, Cancel, Nothing [Requests];
     Request_free: Request, FreeRequest, Nothing [Requests];
-    Request_get_status: Request, Peek, AllRequests [X Flag X];
-    Request_get_status_all: Request, Peek, AllRequests [X X Flag X];
-    Request_get_status_any: Request, Peek, AnyRequest [X X X Flag X];
-    Request_get_status_some: Request, Peek, AnyRequest [X X DoneCount X X];
+    Request_get_status: Request, Complete, AllRequests [Request Flag Status];
+    Request_get_status_all: Request, Complete, AllRequests [RequestCount Requests Flag Statuses];
+    Request_get_status_any: Request, Complete, AnyRequest [RequestCount Requests Index Flag Status];
+    Request_get_status_some: Request, Complete, AnyRequest [RequestCount Requests DoneCount Indices Statuses];
     Grequest_start: Request, Local, Nothing [X X X X Started];
     Grequest_complete: Request, Local, Nothing [X];
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::persistent::Persistent;
 use super::snapshot::{Snapshot, Unsealed};
 use super::tail;
-use crate::chunk::{ChunkHeader, FileHeader, PREPARES};
+use crate::chunk::{ChunkHeader, FileHeader, PREPARES, RECORDS};
 use crate::decode::{self, Scratch};
 use crate::definition::Definition;
 use crate::encode::Encoder;
@@ -61,11 +61,6 @@ impl Appender {
         self.length
     }
 
-    /// Whether the head has ended.
-    pub fn is_summing(&self) -> bool {
-        self.tail.is_some()
-    }
-
     fn tail_bytes(&self) -> u64 {
         (self.bound / 4).clamp(TAIL_BYTES.start, TAIL_BYTES.end)
     }
@@ -85,7 +80,12 @@ impl Appender {
             let records = decode::records(&header, payload, &mut Scratch::default());
             self.persistent.take_in(&records.unwrap_or_default());
         }
-        if self.length + self.tail_bytes() >= self.bound { self.end_head(to) } else { Ok(()) }
+        if self.length + self.tail_bytes() < self.bound {
+            return Ok(());
+        }
+        // Chunks of records may have waited in memory for the file, and then later ones are still to come.
+        let now_ns = if header.kind == RECORDS { 0 } else { to.now_ns() };
+        self.end_head(now_ns.max(self.last_ns + 1), to)
     }
 
     fn write_at(&mut self, bytes: &[u8], offset: u64, to: &mut impl Destination) -> io::Result<()> {
@@ -100,8 +100,7 @@ impl Appender {
         Ok(())
     }
 
-    fn end_head(&mut self, to: &mut impl Destination) -> io::Result<()> {
-        let from_ns = to.now_ns().max(self.last_ns + 1);
+    fn end_head(&mut self, from_ns: u64, to: &mut impl Destination) -> io::Result<()> {
         let marker = Encoder::definition(&self.header, &Definition::Bounded { from_ns })?;
         let snapshot = Snapshot::new(from_ns, self.persistent.clone());
         let first = tail::snapshot_chunk(&self.header, 0, &snapshot)?;

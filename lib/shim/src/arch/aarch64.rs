@@ -109,3 +109,30 @@ pub fn code_address(stored: u64) -> u64 {
 pub fn caller_of_empty_frame(frame: &Registers, _: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
     Some(Registers { pc: code_address(frame.general[LINK_REGISTER]), ..*frame })
 }
+
+/// The version of the oldest symbols in glibc.
+pub const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.17";
+
+/// The body of a function of two words that stands in for another. `$choose` gets them and the return address,
+/// and gives the function to jump to and a new first word.
+macro_rules! redirecting_body {
+    ($choose:path) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "stp x1, x30, [sp, #-16]!",
+            ".cfi_def_cfa_offset 16",
+            ".cfi_offset x30, -8",
+            "mov x2, x30",
+            "bl {choose}",
+            "mov x16, x0",
+            "mov x0, x1",
+            "ldp x1, x30, [sp], #16",
+            ".cfi_def_cfa_offset 0",
+            ".cfi_restore x30",
+            "br x16",
+            ".cfi_endproc",
+            choose = sym $choose,
+        )
+    };
+}
+pub(crate) use redirecting_body;

@@ -116,3 +116,27 @@ pub fn caller_of_empty_frame(frame: &Registers, word_at: impl Fn(u64) -> Option<
     caller.general[STACK_POINTER] += 8;
     Some(caller)
 }
+
+/// The version of the oldest symbols in glibc.
+pub const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.2.5";
+
+/// The body of a function of two words that stands in for another. `$choose` gets them and the return address,
+/// and gives the function to jump to and a new first word.
+macro_rules! redirecting_body {
+    ($choose:path) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov rdx, [rsp]",
+            "push rsi",
+            ".cfi_adjust_cfa_offset 8",
+            "call {choose}",
+            "pop rsi",
+            ".cfi_adjust_cfa_offset -8",
+            "mov rdi, rdx",
+            "jmp rax",
+            ".cfi_endproc",
+            choose = sym $choose,
+        )
+    };
+}
+pub(crate) use redirecting_body;

@@ -27,7 +27,8 @@ use rankfold_rank_file::Op;
 
 use crate::fault::shielded;
 use crate::guard::Local;
-use crate::sources::mpi::call::{Arguments, Call};
+use crate::sources::mpi::arguments::Arguments;
+use crate::sources::mpi::call::Call;
 use crate::sources::mpi::library::Library;
 use crate::{message, recorder};
 use state::{INITIALISATIONS, Stage};

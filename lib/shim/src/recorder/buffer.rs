@@ -2,25 +2,21 @@
 //!
 //! The process may die between any two stores, so each change takes effect with the store of one word.
 
-use std::sync::atomic::{Ordering, compiler_fence};
-
 use rankfold_rank_file::{LiveHeader, LiveState, Record, Shape, Tick};
 
 use super::image::Image;
-use super::{clock, output};
-
-/// Polls further apart than this have work between them, and are recorded one by one.
-const TIGHT_POLL_NS: u64 = 2000;
+use super::output;
+use super::polls::PollLoop;
 
 pub struct Buffer {
     pub(super) image: Image,
     pub(super) number: u16,
-    tight_poll_ticks: u64,
+    polls: PollLoop,
 }
 
 impl Buffer {
     pub(super) fn new(image: Image, number: u16) -> Self {
-        Self { image, number, tight_poll_ticks: clock::ticks_in(TIGHT_POLL_NS) }
+        Self { image, number, polls: PollLoop::new() }
     }
 
     #[inline(always)]
@@ -68,24 +64,33 @@ impl Buffer {
         self.push(self.image.state().closed(), Record { shape, enter, leave });
     }
 
-    /// Commits a poll that found nothing, into the record before if that is a run of the same.
+    /// Commits a poll that found nothing new, most often by adding it to an earlier record.
     #[inline(always)]
-    pub fn commit_poll(&mut self, mut shape: Shape, enter: Tick, leave: Tick) {
-        let (state, inside) = (self.image.state(), leave.0.saturating_sub(enter.0));
-        if let Some(last) = self.image.record(state.records().wrapping_sub(1)) {
-            // SAFETY: this thread alone writes records.
-            let last = unsafe { &mut *last };
-            if last.shape.is_like(&shape) && enter.0.wrapping_sub(last.leave.0) < self.tight_poll_ticks {
-                (last.leave, last.shape.received) = (leave, last.shape.received + inside);
-                // Closed first: a kill may then miss a poll that has not returned, but never counts it twice.
-                self.image.set_state(state.closed());
-                compiler_fence(Ordering::SeqCst);
-                last.shape.bytes += 1;
-                return;
-            }
+    pub fn commit_poll(&mut self, shape: Shape, enter: Tick, leave: Tick) {
+        if !self.polls.add_quickly(self.image, &Record { shape, enter, leave }) {
+            self.commit_other_poll(Record { shape, enter, leave });
         }
-        (shape.bytes, shape.received) = (1, inside);
-        self.commit(shape, enter, leave);
+    }
+
+    #[inline(never)]
+    fn commit_other_poll(&mut self, poll: Record) {
+        let before = self.image.state();
+        if let Some(run) = self.polls.add(self.image, &poll) {
+            self.commit(run, poll.enter, poll.leave);
+            self.polls.note_run(self.image, before, poll.leave);
+        }
+    }
+
+    /// Whether the current loop of polls has already found what `key` stands for. If not, the caller
+    /// commits the call that found it, and then calls [`Self::go_on_polling`].
+    #[inline(always)]
+    pub fn has_found_before(&mut self, enter: Tick, key: impl FnOnce() -> u64) -> bool {
+        self.polls.has_found_before(self.image, enter, key)
+    }
+
+    #[inline(always)]
+    pub fn go_on_polling(&mut self, leave: Tick) {
+        self.polls.go_on(self.image, leave);
     }
 
     #[inline(always)]

@@ -45,6 +45,12 @@ impl Image {
         (index < self.capacity).then(|| self.first_record().wrapping_add(index))
     }
 
+    /// It may be followed only if `index` is below the capacity.
+    #[inline(always)]
+    pub fn record_unchecked(self, index: usize) -> *mut Record {
+        self.first_record().wrapping_add(index)
+    }
+
     #[inline(always)]
     fn state_word(&self) -> &AtomicU64 {
         // SAFETY: aligned, and only ever accessed through this.

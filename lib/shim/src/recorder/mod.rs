@@ -4,11 +4,13 @@
 mod buffer;
 pub mod clock;
 mod cost;
+mod disk;
 mod encoders;
 mod heartbeat;
 mod image;
 mod memory;
 mod output;
+mod polls;
 mod rank_file;
 mod writer;
 

@@ -5,7 +5,9 @@ use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use rankfold_rank_file::{CHUNK_RECORDS, ChunkPlace, Definition, Encoder, End, FileHeader, LiveState, RunId};
+use rankfold_rank_file::{
+    CHUNK_RECORDS, ChunkPlace, Definition, Encoder, End, FileHeader, LiveState, RunId, Unsealed,
+};
 
 use super::clock;
 use super::encoders::{Waiting, with_chunk};
@@ -71,6 +73,17 @@ fn early_header() -> FileHeader {
 
 fn place(state: LiveState, number: u16) -> ChunkPlace {
     ChunkPlace { thread: number, sequence: state.sequence(), continues: state.continues() }
+}
+
+fn unsealed(memory: &BufferMemory) -> Unsealed {
+    let (image, scale) = (memory.image(), clock::scale());
+    let state = image.state();
+    Unsealed {
+        thread: memory.number,
+        sequence: state.sequence(),
+        records: image.records(state).to_vec(),
+        scale,
+    }
 }
 
 /// Moves the calling thread's records to the rank file. Returns its empty buffer, which may be a larger one.
@@ -159,12 +172,13 @@ impl Output {
     }
 
     fn append(&mut self, chunk: &[u8], made_for: FileHeader) -> io::Result<()> {
+        let unsealed = || self.slots.iter().filter_map(|slot| slot.memory.as_ref()).map(unsealed).collect();
         match &mut self.file {
-            Some(file) if file.header == made_for => file.append(chunk),
+            Some(file) if file.header == made_for => file.append(chunk, &unsealed),
             Some(file) => {
                 let mut chunk = chunk.to_vec();
                 Encoder::transfer(&mut chunk, &made_for, &file.header);
-                file.append(&chunk)
+                file.append(&chunk, &unsealed)
             }
             None if self.early_bytes > MOST_EARLY_BYTES => {
                 Err(io::Error::other("over 64 MiB came before MPI_Init"))

@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use rankfold_launch::RunDirectory;
 use rankfold_rank_file::run::rank_file_name;
-use rankfold_rank_file::{Definition, Encoder, FileHeader, Process};
+use rankfold_rank_file::{Appender, Definition, Destination, Encoder, FileHeader, Process, Unsealed};
 
+use super::{clock, disk};
+use crate::allocator::with_own_allocator;
 use crate::kept_file::KeptFile;
+use crate::settings::options;
 
 /// Room right after the header for the reason why recording stopped. A full disk has none later.
 const REASON_BYTES: usize = 256;
@@ -19,7 +22,27 @@ pub struct RankFile {
     pub run: Arc<RunDirectory>,
     pub header: FileHeader,
     file: KeptFile,
-    length: u64,
+    appender: Appender,
+}
+
+/// What an [`Appender`] needs of the recorder.
+struct Target<'a> {
+    file: &'a File,
+    unsealed: &'a dyn Fn() -> Vec<Unsealed>,
+}
+
+impl Destination for Target<'_> {
+    fn write_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset)
+    }
+
+    fn now_ns(&self) -> u64 {
+        clock::host_ns()
+    }
+
+    fn unsealed(&self) -> Vec<Unsealed> {
+        (self.unsealed)()
+    }
 }
 
 impl RankFile {
@@ -29,28 +52,30 @@ impl RankFile {
         header: FileHeader,
         process: Process,
     ) -> io::Result<Self> {
-        let mut begun = Self { run, header, file: KeptFile::copy_of(file)?, length: 0 };
+        let bound = disk::bound(&file, header.ranks, options().and_then(|options| options.max_disk))?;
         let room = Encoder::padded_definition(&header, &Definition::Cost { ns_per_call: 0.0 }, REASON_BYTES)?;
         let process = Encoder::definition(&header, &Definition::Process(process))?;
-        begun.append(&[header.bytes(), &room, &process].concat())?;
-        Ok(begun)
+        let front = [header.bytes(), &room, &process].concat();
+        file.write_all_at(&front, 0).inspect_err(|_| drop(file.set_len(0)))?;
+        let appender = Appender::new(header, front.len() as u64, bound);
+        Ok(Self { run, header, file: KeptFile::copy_of(file)?, appender })
     }
 
-    fn with_file<T>(&mut self, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+    fn with_file<T>(&mut self, work: impl FnOnce(&File, &mut Appender) -> io::Result<T>) -> io::Result<T> {
         if let Some(file) = self.file.get() {
-            return work(file);
+            return work(file, &mut self.appender);
         }
         let file = self.run.ranks()?.open_file(&rank_file_name(self.header.rank))?;
         self.file = KeptFile::copy_of(&file)?;
-        work(&file)
+        work(&file, &mut self.appender)
     }
 
-    /// Whole or not at all.
-    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let length = self.length;
-        self.with_file(|file| file.write_all_at(bytes, length).inspect_err(|_| drop(file.set_len(length))))?;
-        self.length += bytes.len() as u64;
-        Ok(())
+    /// Adds one chunk, whole or not at all. `unsealed` copies the records in the threads' buffers.
+    pub fn append(&mut self, chunk: &[u8], unsealed: &dyn Fn() -> Vec<Unsealed>) -> io::Result<()> {
+        self.with_file(|file, appender| {
+            with_own_allocator(|| appender.append(chunk, &mut Target { file, unsealed }))
+                .inspect_err(|_| drop(file.set_len(appender.length())))
+        })
     }
 
     pub fn note_stop(&mut self, reason: &str) -> io::Result<()> {
@@ -58,7 +83,7 @@ impl RankFile {
         let is_plain = |c: &char| (' '..='~').contains(c) && !"\"\\".contains(*c);
         let reason = reason.chars().filter(is_plain).take(REASON_CHARACTERS).collect();
         let chunk = Encoder::padded_definition(&self.header, &Definition::Stopped { reason }, REASON_BYTES)?;
-        self.with_file(|file| file.write_all_at(&chunk, size_of::<FileHeader>() as u64))
+        self.with_file(|file, _| file.write_all_at(&chunk, size_of::<FileHeader>() as u64))
     }
 
     /// Whether no other rank of the run has asked this before.

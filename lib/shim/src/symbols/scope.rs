@@ -6,17 +6,31 @@ use crate::modules;
 
 /// Where the loader looks for a name.
 #[derive(Clone, Copy)]
-pub struct Scope(*mut c_void);
+pub struct Scope(pub *mut c_void);
 
 impl Scope {
     pub const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
     pub const AFTER_US: Self = Self(libc::RTLD_NEXT);
 
-    /// A loaded module and those it needs. They now stay loaded.
+    /// A loaded module and those it needs. They now stay loaded, until [`Self::release`].
     pub fn of(module: &CStr) -> Option<Self> {
         // SAFETY: this loads nothing, so runs nothing.
         let handle = unsafe { libc::dlopen(module.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         (!module.is_empty() && !handle.is_null()).then_some(Self(handle))
+    }
+
+    /// Lets the program unload a scope that [`Self::of`] or [`Self::providing`] gave.
+    pub fn release(self) {
+        if self.0 != Self::AFTER_US.0 {
+            // SAFETY: this gives back the reference that was taken with the scope.
+            unsafe { libc::dlclose(self.0) };
+        }
+    }
+
+    pub fn find_and_release(self, name: &CStr) -> Option<usize> {
+        let found = self.find(name);
+        self.release();
+        found
     }
 
     pub fn find(self, name: &CStr) -> Option<usize> {
@@ -40,8 +54,7 @@ impl Scope {
         others.iter().filter_map(|module| Self::of(module)).find(|scope| {
             let provides = scope.find(name).is_some();
             if !provides {
-                // SAFETY: gives back the reference that was just taken.
-                unsafe { libc::dlclose(scope.0) };
+                scope.release();
             }
             provides
         })

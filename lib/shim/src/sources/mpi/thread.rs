@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::call::Requests;
 use super::objects::{Caches, Comm};
+use super::requests::Requests;
 use super::site::Sites;
 use crate::fault::shielded;
 use crate::recorder::{BufferOfThread, Writer};

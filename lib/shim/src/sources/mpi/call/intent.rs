@@ -3,8 +3,8 @@
 use rankfold_mpi_api::{Kind, Pattern, Role, Row};
 use rankfold_rank_file::{ANY_TAG, CommId, Mode, Op, Peer, Shape};
 
-use super::Arguments;
 use super::volume::{RECEIVED, SENT, Volume};
+use crate::sources::mpi::arguments::Arguments;
 use crate::sources::mpi::library::Library;
 use crate::sources::mpi::objects::{Asking, Caches};
 

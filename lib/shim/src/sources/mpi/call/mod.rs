@@ -3,17 +3,18 @@
 //! All of it is inlined into the wrappers, where a constant row leaves only the branches that apply.
 //! Catching panics would prevent that, so nothing here may panic, and each slow path shields itself.
 
-mod arguments;
+mod completion;
 mod intent;
-mod requests;
 mod volume;
 
-pub use arguments::Arguments;
+use crate::sources::mpi::arguments::Arguments;
+use std::hash::BuildHasher;
+
 use intent::{Intent, sends_and_receives};
 use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
 use rankfold_rank_file::{Mode, Op, Peer, Shape, Tick};
-pub use requests::Requests;
+use rustc_hash::FxBuildHasher;
 
 use crate::arch::Caller;
 use crate::fault::shielded;
@@ -57,7 +58,7 @@ impl<const F: u16> Call<F> {
             thread.freed = shielded(|| objects::release(&arguments.erased())).flatten();
             intent.shape.comm = thread.freed.as_ref().map_or(intent.shape.comm, |(_, comm)| comm.id);
         }
-        if row.has(Role::Requests) {
+        if arguments.has_requests() {
             thread.requests.remember(library, &mut arguments, &mut thread.buffer)?;
         }
 
@@ -87,7 +88,7 @@ impl<const F: u16> Call<F> {
     pub fn end(mut self, code: i32) {
         let (library, row) = (self.library, self.arguments.row());
         let class = if code == SUCCESS { SUCCESS } else { library.error_class(code) };
-        if row.has(Role::Requests) {
+        if self.arguments.has_requests() {
             return self.end_with_requests(class);
         }
         // A message that was too long has been taken all the same.
@@ -103,7 +104,8 @@ impl<const F: u16> Call<F> {
         if !self.intent.is_whole {
             self.intent = complete_intent(library, self.arguments.erased(), self.thread, self.blank);
         }
-        if self.found_nothing() {
+        // Nothing follows from a partition's arrival, and a loop may ask about it any number of times.
+        if self.found_nothing() || (row.kind == Kind::Peek && !row.has(Role::Win)) {
             return self.commit_poll();
         }
         if row.defines() {
@@ -127,7 +129,21 @@ impl<const F: u16> Call<F> {
         if sends_and_receives(row) {
             self.thread.get().buffer.push_part(send);
         }
+        if row.kind == Kind::Probe && row.has(Role::Flag) && !row.has(Role::Matched) {
+            return self.commit_probe(shape);
+        }
         self.commit(shape);
+    }
+
+    /// The message stays where it is, so a loop that also waits for another finds it again and again.
+    #[inline(always)]
+    fn commit_probe(&mut self, found: Shape) {
+        let key = || FxBuildHasher.hash_one((found.comm, found.peer, found.tag));
+        if self.thread.get().buffer.has_found_before(self.enter, key) {
+            return self.commit_poll();
+        }
+        self.commit(found);
+        self.thread.get().buffer.go_on_polling(self.leave);
     }
 
     pub fn erased(self) -> Call {

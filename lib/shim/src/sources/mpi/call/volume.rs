@@ -3,7 +3,7 @@
 use rankfold_mpi_api::{Pattern, Role};
 use rankfold_rank_file::Peer;
 
-use super::Arguments;
+use crate::sources::mpi::arguments::Arguments;
 use crate::sources::mpi::library::Library;
 use crate::sources::mpi::objects::{Asking, Comm, TypeCache};
 

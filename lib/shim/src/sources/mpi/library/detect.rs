@@ -4,25 +4,23 @@ use std::ffi::{CStr, CString};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankfold_mpi_api::abi::{self, Abi, Handle, MAX_LIBRARY_VERSION_BYTES, SUCCESS};
+use rankfold_mpi_api::abi::{self, Abi, Handle, LANDMARK, MAX_LIBRARY_VERSION_BYTES, SUCCESS};
 use rustc_hash::FxHashSet;
 
-use super::{LIBRARY, Library, OWN_NAMES, call_with_words, hide, out};
+use super::{LIBRARY, Library, OWN_NAMES, binding, call_with_words, out};
 use crate::arch::Caller;
 use crate::fault::shielded;
 use crate::modules;
 use crate::sources::mpi::exports::{EXPORTS, Export};
 use crate::symbols::Scope;
 
-/// Every MPI has this, and no tool wraps it.
-const LANDMARK: &CStr = c"PMPI_Get_library_version";
-
 /// The program began with an MPI that gets the calls of every module.
 static IS_GLOBAL: AtomicBool = AtomicBool::new(false);
 
-/// For when the process begins. Open MPI makes itself global later, which rebinds no loaded module.
-pub fn note_global_scope() {
+pub fn on_load() {
+    // Open MPI makes itself global later, which rebinds no loaded module.
     IS_GLOBAL.store(Scope::AFTER_US.find(c"MPI_Init").is_some(), Ordering::Relaxed);
+    binding::correct_first_modules();
 }
 
 /// Whether `module` was loaded apart with a serial stand-in for MPI, as MUMPS has. A real MPI may be
@@ -85,7 +83,7 @@ fn link_all(scope: Scope, refuse: fn(&str)) {
         export.linked.store(next, Ordering::Release);
         export.next.store(if is_counting { 0 } else { next }, Ordering::Release);
     }
-    hide::hide(&absent);
+    binding::withdraw(&absent);
 }
 
 /// Fails with the library's own account of itself.
@@ -97,18 +95,21 @@ fn identify(outer: Scope) -> Result<Library, String> {
     // SAFETY: no ABI allows longer text, and this may be called before `MPI_Init`.
     unsafe { call_with_words(landmark, &[out(&mut version[..]), out(&mut 0i32)]) };
     let version = CStr::from_bytes_until_nul(&version).unwrap_or_default().to_string_lossy();
-    let first_line = version.lines().next().unwrap_or_default();
-    let title =
-        first_line.split(", package").take(1).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+    let title = title_of(&version);
 
+    // A layer that translates another ABI repeats the version text of the library beneath it, and may link
+    // to that library. So a symbol proves an ABI only if the module that takes the calls defines it.
+    let addresses = module.map(|module| module.range()).unwrap_or_default();
+    let find_here = |name| scope.find(name).filter(|address| addresses.contains(address));
     let find_handle = |handle| match handle {
         Handle::Value(value) => Some(value),
         // An executable may hold the one copy of a variable that counts.
-        Handle::AddressOf(name) => scope.find(name).map(|own| Scope::GLOBAL.find(name).unwrap_or(own)),
+        Handle::AddressOf(name) => find_here(name).map(|own| Scope::GLOBAL.find(name).unwrap_or(own)),
     };
-    let abi: Abi = if has_standard_abi(scope) {
+    let is_mpich = abi::MPICH_FAMILY.iter().any(|name| version.contains(name));
+    let abi: Abi = if find_here(c"PMPI_Abi_get_version").is_some_and(has_standard_abi) {
         abi::STANDARD
-    } else if abi::MPICH_FAMILY.iter().any(|name| version.contains(name)) {
+    } else if is_mpich && find_here(abi::MPICH_LANDMARK).is_some() {
         abi::MPICH
     } else {
         abi::OPEN_MPI
@@ -121,16 +122,22 @@ fn identify(outer: Scope) -> Result<Library, String> {
         handle_mask: usize::MAX >> (usize::BITS as usize - 8 * abi.handle_bytes),
         abi,
         title,
-        addresses: module.map(|module| module.range()).unwrap_or_default(),
+        addresses,
         own: OWN_NAMES.iter().map(find_own).collect(),
     })
 }
 
-/// MPICH has this function whichever ABI it was built for, and answers -1 for its own.
-fn has_standard_abi(scope: Scope) -> bool {
-    scope.find(c"PMPI_Abi_get_version").is_some_and(|function| {
-        let (mut major, mut minor) = (0i32, 0i32);
-        // SAFETY: it writes two ints, and may be called before `MPI_Init`.
-        unsafe { call_with_words(function, &[out(&mut major), out(&mut minor)]) == SUCCESS && major == 1 }
-    })
+/// The first line of a version text, and the next if the first only leads up to it.
+fn title_of(version: &str) -> String {
+    let leads_on = version.lines().next().is_some_and(|line| line.trim_end().ends_with(':'));
+    let lines = version.lines().take(1 + usize::from(leads_on));
+    let words = lines.flat_map(|line| line.split(", package").take(1)).flat_map(str::split_whitespace);
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// MPICH has `MPI_Abi_get_version` whichever ABI it was built for, and answers -1 for its own.
+fn has_standard_abi(get_version: usize) -> bool {
+    let (mut major, mut minor) = (0i32, 0i32);
+    // SAFETY: it writes two ints, and may be called before `MPI_Init`.
+    unsafe { call_with_words(get_version, &[out(&mut major), out(&mut minor)]) == SUCCESS && major == 1 }
 }

@@ -1,7 +1,9 @@
 //! The MPI library in this process: which ABI it has, and the calls that we make to it ourselves.
 
+mod binding;
 mod detect;
-mod hide;
+mod dlsym;
+mod dynamic;
 mod status;
 
 use std::io;
@@ -11,7 +13,7 @@ use std::sync::OnceLock;
 use rankfold_mpi_api::MAX_ARGUMENTS;
 use rankfold_mpi_api::abi::{Abi, Handles, SUCCESS};
 
-pub use detect::{has_private_stub, link, note_global_scope, private_stub};
+pub use detect::{has_private_stub, link, on_load, private_stub};
 pub use status::{Status, StatusSpace};
 
 macro_rules! own_calls {

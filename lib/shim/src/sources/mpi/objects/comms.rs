@@ -10,8 +10,8 @@ use rankfold_launch::digest;
 use rankfold_rank_file::{CommId, Communicator, Definition, Members};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::members::{Membership, Neighbours};
-use super::{Asking, COMMS_FREED, World, announce};
+use super::members::{Membership, Neighbours, World};
+use super::registry::{Asking, COMMS_FREED, announce};
 use crate::sources::mpi::library::{Library, Own};
 use crate::{locked, recorder};
 

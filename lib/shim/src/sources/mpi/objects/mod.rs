@@ -2,120 +2,24 @@
 //!
 //! A process keeps one registry of each, and a thread a cache in front, which any free empties.
 
+mod cache;
 pub mod comms;
 mod members;
+mod registry;
 mod types;
 
-use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use rankfold_mpi_api::Role;
-use rustc_hash::FxHashMap;
 
+pub use cache::{Caches, TypeCache};
 pub use comms::Comm;
 pub use members::World;
+pub use registry::Asking;
 
-use crate::fault::shielded;
 use crate::recorder;
-use crate::sources::mpi::call::Arguments;
+use crate::sources::mpi::arguments::Arguments;
 use crate::sources::mpi::library::Library;
-
-static COMMS_FREED: AtomicU64 = AtomicU64::new(0);
-static TYPES_FREED: AtomicU64 = AtomicU64::new(0);
-
-fn announce(frees: &AtomicU64) {
-    frees.fetch_add(1, Ordering::Release);
-    recorder::announce_change();
-}
-
-struct Cache<T> {
-    /// Programs use the same handle many times in a row. It points into `all`, and is set anew
-    /// whenever that changes.
-    last: Option<(usize, NonNull<T>)>,
-    all: FxHashMap<usize, T>,
-    frees_seen: u64,
-}
-
-impl<T> Default for Cache<T> {
-    fn default() -> Self {
-        Self { last: None, all: FxHashMap::default(), frees_seen: 0 }
-    }
-}
-
-impl<T> Cache<T> {
-    #[inline(always)]
-    fn get(&mut self, handle: usize, find: impl FnOnce() -> Option<T>) -> Option<&T> {
-        let value = match self.last {
-            Some((last, value)) if last == handle => value,
-            _ => self.fetch(handle, find)?,
-        };
-        // SAFETY: see `last`.
-        Some(unsafe { value.as_ref() })
-    }
-
-    #[inline(never)]
-    fn fetch(&mut self, handle: usize, find: impl FnOnce() -> Option<T>) -> Option<NonNull<T>> {
-        self.last = None;
-        let value = match self.all.get(&handle) {
-            Some(value) => NonNull::from(value),
-            None => {
-                shielded(|| find().map(|value| NonNull::from(&*self.all.entry(handle).or_insert(value))))??
-            }
-        };
-        self.last = Some((handle, value));
-        Some(value)
-    }
-
-    fn refresh(&mut self, frees: &AtomicU64) {
-        let frees = frees.load(Ordering::Acquire);
-        if std::mem::replace(&mut self.frees_seen, frees) != frees {
-            self.last = None;
-            self.all.clear();
-        }
-    }
-}
-
-/// May the library be asked about a handle that no registry has? Only once a call has succeeded with
-/// it: asking about a bad one would raise an error of our making.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Asking {
-    Forbidden,
-    Allowed,
-}
-
-#[derive(Default)]
-pub struct CommCache(Cache<Arc<Comm>>);
-
-impl CommCache {
-    #[inline(always)]
-    pub fn get(&mut self, handle: usize, asking: Asking) -> Option<&Arc<Comm>> {
-        self.0.get(handle, move || comms::find(handle, asking))
-    }
-}
-
-#[derive(Default)]
-pub struct TypeCache(Cache<u64>);
-
-impl TypeCache {
-    #[inline(always)]
-    pub fn size(&mut self, handle: usize, asking: Asking) -> Option<u64> {
-        self.0.get(handle, move || types::size(handle, asking)).copied()
-    }
-}
-
-#[derive(Default)]
-pub struct Caches {
-    pub comms: CommCache,
-    pub types: TypeCache,
-}
-
-impl Caches {
-    pub fn refresh(&mut self) {
-        self.comms.0.refresh(&COMMS_FREED);
-        self.types.0.refresh(&TYPES_FREED);
-    }
-}
 
 /// Forgets what a call is about to free, since another thread may be given the handle at once.
 /// Returns the handle and what it stood for, if that was a communicator, window or file.

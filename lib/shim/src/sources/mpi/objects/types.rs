@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Asking, TYPES_FREED, announce};
+use super::registry::{Asking, TYPES_FREED, announce};
 use crate::locked;
 use crate::sources::mpi::library::{Library, Own};
 

@@ -9,6 +9,9 @@ use rankfold_mpi_api::{MAX_ARGUMENTS, ROWS, Role, Row};
 use crate::sources::mpi::exports::{ANY_FUNCTION, Export};
 use crate::sources::mpi::library::{Library, call_with_words};
 
+/// Stands for the null request, whose value differs between libraries.
+pub const NULL_REQUEST: u64 = 0;
+
 /// With a function's position for `F`, every role has a constant place and the words stay in registers.
 #[derive(Clone, Copy)]
 pub struct Arguments<const F: u16 = ANY_FUNCTION> {
@@ -115,6 +118,25 @@ impl<const F: u16> Arguments<F> {
                 _ => library.handle_at(array, index),
             }
         })
+    }
+
+    #[inline(always)]
+    pub fn has_requests(&self) -> bool {
+        self.row().has(Role::Requests) || self.row().has(Role::Request)
+    }
+
+    #[inline(always)]
+    pub fn request_count(&self) -> usize {
+        self.int(Role::RequestCount).unwrap_or(1).max(0) as usize
+    }
+
+    /// The request at `index`, as it is now.
+    #[inline(always)]
+    pub fn request(&self, library: &Library, index: usize) -> u64 {
+        let handle = self.handle(library, Role::Request).or(self.handle_at(library, Role::Requests, index));
+        handle
+            .filter(|&handle| handle != library.handles.request_null)
+            .map_or(NULL_REQUEST, |handle| handle as u64)
     }
 
     #[inline(always)]
