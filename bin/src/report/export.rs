@@ -76,7 +76,7 @@ pub fn run(format: &Format, options: &ExportOptions, directory: &Path) -> anyhow
         driver: &|sinks| fold_into(&run, &window, sinks),
         progress: &bar,
     };
-    let path = options.path.clone().unwrap_or_else(|| asked.first_run().join(format.product.default_name));
+    let path = options.path.clone().unwrap_or_else(|| asked.first_run().join(format.default_name));
     let exported = format.export(&task, &path)?;
     drop(bar);
 

@@ -73,13 +73,13 @@ fn table(name: &str, report: &Report, diff: Option<&Diff>) -> anyhow::Result<Tab
 }
 
 fn write_page(path: &Path, page: &str) -> anyhow::Result<()> {
-    const PAGE: Product = Product {
-        name: "Rankfold report",
+    let product = Product {
+        name: "Rankfold report".to_owned(),
         option: "--html",
         default_name: "report.html",
         layout: Layout::File { signature: Signature::Head(html::SIGNATURE) },
     };
-    let written = Target::prepare(path, PAGE)?.write_file(|out| Ok(out.write_all(page.as_bytes())?))?;
+    let written = Target::prepare(path, product)?.write_file(|out| Ok(out.write_all(page.as_bytes())?))?;
     written.inspect(|path| say(&format!("wrote {}", path.display())));
     Ok(())
 }

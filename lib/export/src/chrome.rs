@@ -1,15 +1,14 @@
 //! The JSON of Chrome's trace viewer: a slice for each call, wait and span, and a flow for each message.
 
-use std::borrow::Cow;
-
-use rankfold_files::{Layout, Product, Signature, Target};
-use rankfold_fold::{Definitions, Error, Event, Job, Nesting, RankDefinitions, Sink, SiteId, Team};
+use rankfold_files::{Layout, Signature, Target};
+use rankfold_fold::{Error, Event, Job, Nesting, RankDefinitions, Sink, SiteId, Team};
+use rankfold_mpi_api::Function;
 use rankfold_profile::text::{count, duration};
-use serde::Serialize;
-use serde_json::json;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use crate::format::{Exported, Format};
-use crate::rows::{Row, row};
+use crate::rows::{Envelope, Row, row};
 use crate::task::{Run, Selection, Task};
 use crate::track_log::{Chunk, Entry, Track, TrackLog};
 
@@ -23,12 +22,8 @@ pub const FORMAT: Format = Format {
     name: "chrome",
     about: "A window of the timeline as Chrome trace JSON",
     takes_selection: true,
-    product: Product {
-        name: "chrome export",
-        option: "-o",
-        default_name: "chrome.json",
-        layout: Layout::File { signature: Signature::Head(OPENING) },
-    },
+    default_name: "chrome.json",
+    layout: Layout::File { signature: Signature::Head(OPENING) },
     write,
 };
 
@@ -96,56 +91,6 @@ impl Sink for ChromeSink<'_> {
     }
 }
 
-/// Defines a struct of optional fields, of which JSON has only those that are given.
-macro_rules! sparse {
-    (struct $name:ident<$life:lifetime> { $($field:ident: $type:ty,)* }) => {
-        #[derive(Clone, Default, Serialize)]
-        struct $name<$life> { $(#[serde(skip_serializing_if = "Option::is_none")] $field: Option<$type>,)* }
-    };
-}
-
-// The names are the format's. Times are microseconds.
-sparse! {
-    struct TraceEvent<'a> {
-        ph: char,
-        pid: u32,
-        tid: u64,
-        ts: f64,
-        dur: f64,
-        cat: &'a str,
-        name: Cow<'a, str>,
-        args: Args<'a>,
-        id2: serde_json::Value,
-        bind_id: u64,
-        flow_out: bool,
-        flow_in: bool,
-    }
-}
-
-sparse! {
-    struct Args<'a> {
-        name: String,
-        sort_index: u32,
-        caller: &'a str,
-        line: String,
-        peer: u32,
-        tag: i64,
-        bytes_sent: u64,
-        bytes_received: u64,
-        communicator: &'a str,
-        calls: u64,
-        in_mpi_ns: u64,
-        never_returned: bool,
-        waited_for_rank: u32,
-        file: &'a str,
-        bytes: u64,
-    }
-}
-
-fn micros(ns: u64) -> Option<f64> {
-    Some(ns as f64 / 1e3)
-}
-
 fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     let (selection, safe_slices) = (&task.selection, MOST_SLICES / 4 / task.workers as u64);
     let log = || TrackLog::new(target, task.ranks);
@@ -165,12 +110,17 @@ fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
         write!(out, r#"{OPENING}{},"displayTimeUnit":"ns","#, json!(env!("CARGO_PKG_VERSION")))?;
         write!(out, r#""otherData":{about},"traceEvents":["#)?;
         let mut names = Writer { run: &run, json: Vec::new() };
-        chunks.chunk_by(|a, b| a.track == b.track).try_for_each(|same| names.name_track(same[0].track))?;
+        chunks.chunk_by(|a, b| a.track == b.track).for_each(|same| names.name_track(same[0].track));
         // The first event needs no comma.
         out.write_all(names.json.get(1..).unwrap_or_default())?;
         let events = |batch: &&[Chunk<'_>]| {
             let mut writer = Writer { run: &run, json: Vec::new() };
-            batch.iter().try_for_each(|chunk| writer.write_chunk(chunk)).map(|()| writer.json)
+            for chunk in *batch {
+                for (id, entry) in (chunk.first_entry + 1..).zip(chunk.entries()?) {
+                    writer.write_entry(chunk.track, &entry, id);
+                }
+            }
+            Ok(writer.json)
         };
         task.in_parallel(&Chunk::batches(&chunks, BATCH_ENTRIES), events, |json| Ok(out.write_all(&json)?))?;
         Ok(writeln!(out, "\n]}}")?)
@@ -180,6 +130,44 @@ fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
     Ok(Exported { path, profile: run.profile, remarks: remark.into_iter().collect() })
 }
 
+/// The fields of a JSON object, by the format's names for them. Those that are null are left out.
+struct Fields<'a>(&'a [&'a [(&'a str, Value)]]);
+
+impl Serialize for Fields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let given = self.0.iter().copied().flatten().filter(|(_, value)| !value.is_null());
+        serializer.collect_map(given.map(|(name, value)| (name, value)))
+    }
+}
+
+#[derive(Serialize)]
+struct TraceEvent<'a> {
+    /// The format's letter for the type of event.
+    ph: char,
+    pid: u32,
+    tid: u64,
+    #[serde(flatten)]
+    fields: Fields<'a>,
+    args: Fields<'a>,
+}
+
+macro_rules! fields {
+    ($($name:ident: $value:expr),*) => { &[$((stringify!($name), Value::from($value))),*] };
+}
+
+fn micros(ns: u64) -> f64 {
+    ns as f64 / 1e3
+}
+
+fn slice(category: &str, name: &str, start_ns: u64, end_ns: u64) -> [(&'static str, Value); 4] {
+    [
+        ("ts", micros(start_ns).into()),
+        ("dur", micros(end_ns - start_ns).into()),
+        ("cat", category.into()),
+        ("name", name.into()),
+    ]
+}
+
 struct Writer<'a> {
     run: &'a Run,
     /// Events, each after a comma and on a line of its own.
@@ -187,142 +175,76 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn push(&mut self, track: Track, event: TraceEvent<'_>) -> anyhow::Result<()> {
+    fn push(&mut self, ph: char, track: Track, fields: &[&[(&str, Value)]], args: &[&[(&str, Value)]]) {
         // Viewers take process and thread 0 for the kernel's, and may take a thread's number as unique.
         let tid = u64::from(track.number) * u64::from(self.run.profile.job.ranks) + u64::from(track.rank) + 1;
+        let event = TraceEvent { ph, pid: track.rank + 1, tid, fields: Fields(fields), args: Fields(args) };
         self.json.extend(b",\n");
-        Ok(serde_json::to_writer(
-            &mut self.json,
-            &TraceEvent { pid: Some(track.rank + 1), tid: Some(tid), ..event },
-        )?)
+        serde_json::to_writer(&mut self.json, &event).expect("the keys are text, and a vector grows");
     }
 
-    fn name_track(&mut self, track @ Track { rank, number }: Track) -> anyhow::Result<()> {
-        let host = &self.run.profile.ranks[rank as usize].host;
-        for (name, args) in [
-            ("process_name", Args { name: Some(format!("Rank {rank} on {host}")), ..Args::default() }),
-            ("process_sort_index", Args { sort_index: Some(rank), ..Args::default() }),
-            ("thread_name", Args { name: Some(format!("Thread {number}")), ..Args::default() }),
-        ] {
-            self.push(
-                track,
-                TraceEvent {
-                    ph: Some('M'),
-                    name: Some(name.into()),
-                    args: Some(args),
-                    ..TraceEvent::default()
-                },
-            )?;
-        }
-        Ok(())
-    }
-
-    fn write_chunk(&mut self, chunk: &Chunk<'_>) -> anyhow::Result<()> {
-        let (definitions, rank) = self.run.rank(chunk.track.rank).expect("a rank with events has a file");
-        let mut id = chunk.first_entry;
-        chunk.read(|entry| {
-            id += 1;
-            self.write_entry(definitions, rank, chunk.track, &entry, id)
-        })
+    fn name_track(&mut self, track @ Track { rank, number }: Track) {
+        let process = format!("Rank {rank} on {}", self.run.profile.ranks[rank as usize].host);
+        self.push('M', track, &[fields![name: "process_name"]], &[fields![name: process]]);
+        self.push('M', track, &[fields![name: "process_sort_index"]], &[fields![sort_index: rank]]);
+        self.push('M', track, &[fields![name: "thread_name"]], &[fields![name: format!("Thread {number}")]]);
     }
 
     /// No other entry has this `id`.
-    fn write_entry(
-        &mut self,
-        definitions: &Definitions,
-        rank: &RankDefinitions,
-        track: Track,
-        entry: &Entry<Row>,
-        id: u64,
-    ) -> anyhow::Result<()> {
+    fn write_entry(&mut self, track: Track, entry: &Entry<Row>, id: u64) {
+        let (definitions, rank) = self.run.rank(track.rank).expect("a rank with events has a file");
         let (start_ns, end_ns) = (entry.start_ns, entry.end_ns());
-        let slice = |category, name, start_ns, end_ns: u64, args| TraceEvent {
-            ph: Some('X'),
-            ts: micros(start_ns),
-            dur: micros(end_ns - start_ns),
-            cat: Some(category),
-            name: Some(name),
-            args: Some(args),
-            ..TraceEvent::default()
+        let mut call = |site: SiteId, args: &[(&str, Value)]| {
+            let (name, at) =
+                (rank[site].function.map_or("", Function::name), definitions.location(&rank[site]));
+            let place = fields![caller: &*at.caller, line: at.line.map(|_| at.short())];
+            self.push('X', track, &[&slice("mpi", name, start_ns, end_ns)], &[place, args]);
         };
-        let call = |site: SiteId, args| {
-            let (name, location) = (
-                rank[site].function.map_or("", |function| function.name()),
-                definitions.location(&rank[site]),
-            );
-            let args = Args {
-                caller: Some(&location.caller),
-                line: location.line.map(|_| location.short()),
-                ..args
-            };
-            slice("mpi", name.into(), start_ns, end_ns, args)
-        };
-        let (none, if_any) = (Args::default(), |bytes| Some(bytes).filter(|&bytes| bytes > 0));
-        let event = match entry.what {
-            Row::Call { site, envelope, sent, received } => {
-                let (peer, tag) = (envelope.peer, envelope.tag.map(i64::from));
-                let communicator = envelope.communicator.map(|communicator| &*rank[communicator].name);
+        let if_any = |bytes| Some(bytes).filter(|&bytes| bytes > 0);
+        match entry.what {
+            Row::Call { site, envelope: Envelope { peer, tag, communicator }, sent, received } => {
+                let (name, sent, received) =
+                    (communicator.map(|id| &*rank[id].name), if_any(sent), if_any(received));
                 call(
                     site,
-                    Args {
-                        peer,
-                        tag,
-                        communicator,
-                        bytes_sent: if_any(sent),
-                        bytes_received: if_any(received),
-                        ..none
-                    },
-                )
+                    fields![peer: peer, tag: tag, bytes_sent: sent, bytes_received: received, communicator: name],
+                );
             }
-            Row::Polls { site, calls, inside_ns } => {
-                call(site, Args { calls: Some(calls), in_mpi_ns: Some(inside_ns), ..none })
+            Row::Polls { site, calls, inside_ns } => call(site, fields![calls: calls, in_mpi_ns: inside_ns]),
+            Row::Open { site } => call(site, fields![never_returned: true]),
+            Row::Wait { kind, cause, polled_ns, .. } => {
+                let wait = slice("wait", kind.label(), start_ns + polled_ns, end_ns);
+                self.push('X', track, &[&wait], &[fields![waited_for_rank: cause]]);
             }
-            Row::Open { site } => call(site, Args { never_returned: Some(true), ..none }),
-            Row::Wait { kind, cause, polled_ns, .. } => slice(
-                "wait",
-                kind.label().into(),
-                start_ns + polled_ns,
-                end_ns,
-                Args { waited_for_rank: Some(cause), ..none },
-            ),
             Row::Span { subject, read, written, .. } => {
-                let (category, file, bytes) =
-                    (rank[subject].category(), rank[subject].file(), read.max(written));
-                let args = Args { file, bytes: file.map(|_| bytes).or(if_any(bytes)), ..none };
-                let whole = slice(category.name, definitions.name(rank, subject), start_ns, end_ns, args);
+                let (category, name, file) =
+                    (rank[subject].category(), definitions.name(rank, subject), rank[subject].file());
+                let args = fields![file: file, bytes: if_any(read.max(written)).or(file.map(|_| 0))];
                 if matches!(category.nesting, Nesting::AroundCalls | Nesting::AmongCalls)
                     || start_ns == end_ns
                 {
-                    whole
-                } else {
-                    // Whole slices must nest, so this one is a pair of asynchronous events.
-                    let begin = TraceEvent {
-                        ph: Some('b'),
-                        dur: None,
-                        id2: Some(json!({"local": id.to_string()})),
-                        ..whole
-                    };
-                    self.push(track, begin.clone())?;
-                    TraceEvent { ph: Some('e'), ts: micros(end_ns), args: None, ..begin }
+                    return self.push('X', track, &[&slice(category.name, &name, start_ns, end_ns)], &[args]);
                 }
+                // Whole slices must nest, so this one is a pair of asynchronous events.
+                let pair = fields![cat: category.name, name: name, id2: json!({"local": id.to_string()})];
+                self.push('b', track, &[fields![ts: micros(start_ns)], pair], &[args]);
+                self.push('e', track, &[fields![ts: micros(end_ns)], pair], &[]);
             }
+            // Each end has a slice of its own: Perfetto draws an arrow from the slice that began first.
             Row::Message { to, tag, bytes, .. } => {
-                // Each end has a slice of its own: Perfetto draws an arrow from the slice that began first.
-                let end = |name: &'static str, ns, args| TraceEvent {
-                    bind_id: Some(id),
-                    ..slice("message", name.into(), ns, ns, args)
-                };
-                let args = Args { tag: Some(tag.into()), bytes: Some(bytes), ..Args::default() };
-                self.push(track, TraceEvent { flow_out: Some(true), ..end("message sent", start_ns, args) })?;
+                let sent = slice("message", "message sent", start_ns, start_ns);
+                self.push(
+                    'X',
+                    track,
+                    &[&sent, fields![bind_id: id, flow_out: true]],
+                    &[fields![tag: tag, bytes: bytes]],
+                );
                 // It lands just before the receiving call ends, and so within that call.
                 let landed_ns = start_ns + entry.duration_ns.max(2) - 1;
-                return self.push(
-                    to,
-                    TraceEvent { flow_in: Some(true), ..end("message received", landed_ns, none) },
-                );
+                let received = slice("message", "message received", landed_ns, landed_ns);
+                self.push('X', to, &[&received, fields![bind_id: id, flow_in: true]], &[]);
             }
-            Row::Received { .. } | Row::Sample { .. } => return Ok(()),
-        };
-        self.push(track, event)
+            Row::Received { .. } | Row::Sample { .. } => {}
+        }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_files::{Layout, Signature, Target};
 use rankfold_fold::{Event, Job, NodeId, RankDefinitions, Sink};
 use rankfold_profile::text::printable;
 use rustc_hash::FxHashMap;
@@ -19,12 +19,8 @@ pub const FORMAT: Format = Format {
     name: "folded",
     about: "Stacks for flame graphs: flamegraph.pl, inferno, speedscope",
     takes_selection: true,
-    product: Product {
-        name: "folded export",
-        option: "-o",
-        default_name: "stacks.folded",
-        layout: Layout::File { signature: Signature::Head(ROOT_SUFFIX) },
-    },
+    default_name: "stacks.folded",
+    layout: Layout::File { signature: Signature::Head(ROOT_SUFFIX) },
     write,
 };
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rankfold_files::{Product, Target};
+use rankfold_files::{Layout, Product, Target};
 use rankfold_profile::Profile;
 
 use crate::task::Task;
@@ -16,7 +16,9 @@ pub struct Format {
     pub about: &'static str,
     /// It can be of some ranks or of a stretch of time.
     pub takes_selection: bool,
-    pub product: Product,
+    /// Of the file or directory, where the user gives none.
+    pub default_name: &'static str,
+    pub(crate) layout: Layout,
     pub(crate) write: fn(&Task<'_>, &Target) -> anyhow::Result<Exported>,
 }
 
@@ -33,6 +35,8 @@ impl Format {
     /// Writes `output`, whole or not at all. It replaces an earlier export of this format, and nothing else.
     /// `-` is standard output.
     pub fn export(&self, task: &Task<'_>, output: &Path) -> anyhow::Result<Exported> {
-        (self.write)(task, &Target::prepare(output, self.product)?)
+        let Self { name, default_name, layout, write, .. } = *self;
+        let product = Product { name: format!("{name} export"), option: "-o", default_name, layout };
+        write(task, &Target::prepare(output, product)?)
     }
 }

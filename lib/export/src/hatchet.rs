@@ -1,6 +1,6 @@
 //! The call tree in Caliper's `json-split` layout, which Hatchet reads: a row for each frame and rank.
 
-use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_files::{Layout, Signature, Target};
 use serde_json::json;
 
 use crate::call_tree::{CallTree, CallTreeSink, Frames, Totals, program};
@@ -13,12 +13,8 @@ pub const FORMAT: Format = Format {
     name: "hatchet",
     about: "A call tree in Caliper's JSON, for Hatchet",
     takes_selection: false,
-    product: Product {
-        name: "hatchet export",
-        option: "-o",
-        default_name: "hatchet.json",
-        layout: Layout::File { signature: Signature::Head(OPENING) },
-    },
+    default_name: "hatchet.json",
+    layout: Layout::File { signature: Signature::Head(OPENING) },
     write,
 };
 

@@ -14,7 +14,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
-use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_files::{Layout, Signature, Target};
 use rankfold_fold::{Definitions, Error, Event, Job, RankDefinitions, Sink, SiteId, Team};
 use rankfold_profile::Profile;
 use rustc_hash::FxBuildHasher;
@@ -29,12 +29,8 @@ pub const FORMAT: Format = Format {
     name: "parquet",
     about: "Every event as a row, for pandas, Polars and DuckDB",
     takes_selection: true,
-    product: Product {
-        name: "parquet export",
-        option: "-o",
-        default_name: "events.parquet",
-        layout: Layout::File { signature: Signature::Tail("Rankfold version ") },
-    },
+    default_name: "events.parquet",
+    layout: Layout::File { signature: Signature::Tail("Rankfold version ") },
     write,
 };
 
@@ -239,15 +235,14 @@ fn encode_group(
         .collect();
     let (mut texts, mut columns) = (Texts::default(), <[Column; COLUMNS.len()]>::default());
     for chunk in chunks {
-        chunk.read(|entry| {
+        for entry in chunk.entries()? {
             for (column, cell) in
                 columns.iter_mut().zip(cells(run, chunk.track, &entry, &mut texts).in_order())
             {
                 column.levels.push(cell.is_some().into());
                 column.values.extend(cell);
             }
-            Ok(())
-        })?;
+        }
         for ((column, writer), (_, kind)) in columns.iter_mut().zip(&mut writers).zip(COLUMNS) {
             match kind {
                 Type::Int => column.encode_as::<Int32Type>(writer, |value| value as i32),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
-use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_files::{Layout, Signature, Target};
 use rankfold_fold::{Event, NodeId, RankDefinitions, Sink};
 use rankfold_profile::Profile;
 use rankfold_profile::text::printable;
@@ -21,15 +21,11 @@ pub const FORMAT: Format = Format {
     name: "tau",
     about: "A directory of TAU profiles, for ParaProf and pprof",
     takes_selection: false,
-    product: Product {
-        name: "tau export",
-        option: "-o",
-        default_name: "tau",
-        layout: Layout::Directory {
-            holds: |name| name.starts_with("profile."),
-            anchor: None,
-            signature: Signature::Head("<name>Creator</name><value>Rankfold<"),
-        },
+    default_name: "tau",
+    layout: Layout::Directory {
+        holds: |name| name.starts_with("profile."),
+        anchor: None,
+        signature: Signature::Head("<name>Creator</name><value>Rankfold<"),
     },
     write,
 };

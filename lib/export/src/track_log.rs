@@ -136,20 +136,17 @@ impl<'a> Chunk<'a> {
         chunks.chunk_by(|a, b| a.first_entry / entries == b.first_entry / entries).collect()
     }
 
-    pub fn read<T: DeserializeOwned>(
-        &self,
-        mut take: impl FnMut(Entry<T>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        let mut block = Vec::new();
+    pub fn entries<T: DeserializeOwned>(&self) -> anyhow::Result<Vec<Entry<T>>> {
+        let (mut block, mut entries) = (Vec::new(), Vec::new());
         let mut bytes = match self.bytes {
             Bytes::Spilled(spill, place) => spill.read(place, &mut block).map(|()| &block[..])?,
             Bytes::InMemory(bytes) => bytes,
         };
         while !bytes.is_empty() {
-            let entry;
-            (entry, bytes) = postcard::take_from_bytes(bytes)?;
-            take(entry)?;
+            let (entry, rest) = postcard::take_from_bytes(bytes)?;
+            entries.push(entry);
+            bytes = rest;
         }
-        Ok(())
+        Ok(entries)
     }
 }

@@ -12,10 +12,10 @@ use anyhow::{Context, bail, ensure};
 use crate::staged::{Staged, is_staged, staging, without_path};
 
 /// A kind of output.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Product {
     /// What messages call it, such as "otf2 export".
-    pub name: &'static str,
+    pub name: String,
     /// The option with which the user names its place.
     pub option: &'static str,
     /// Of the file or directory, where the user names only the directory around it.
@@ -72,7 +72,7 @@ pub struct Target {
 impl Target {
     /// Fails at once where writing would fail later, and leaves no file. `-` is standard output.
     pub fn prepare(output: &Path, product: Product) -> anyhow::Result<Self> {
-        let Product { name, option, default_name, layout } = product;
+        let Product { name, option, default_name, layout } = product.clone();
         let is_file = matches!(layout, Layout::File { .. });
         let path = output.canonicalize().or_else(|_| std::path::absolute(output))?.components().collect();
         let mut target = Self { named: output.to_owned(), path, product, stream: None };
@@ -87,7 +87,7 @@ impl Target {
             return Ok(target);
         }
         if is_file && (output.is_dir() || output.as_os_str().as_bytes().ends_with(b"/")) {
-            return Self::prepare(&output.join(default_name), product);
+            return Self::prepare(&output.join(default_name), target.product);
         }
         target.earlier_entries()?;
         let directory = target.staging_directory();

@@ -65,6 +65,11 @@ impl SampledFunction {
     /// Stands for the callers that a stack lacks.
     pub const INCOMPLETE: &str = "[incomplete stack]";
 
+    /// Whether it stands for code that has no name, or for the tracer.
+    pub fn is_stand_in(&self) -> bool {
+        self.function.starts_with('[')
+    }
+
     /// A sample has only a symbol to go by, and the standard reserves this prefix for MPI's own.
     pub fn is_mpi(&self) -> bool {
         self.function.starts_with("MPI_") || self.function == Self::SOME_MPI

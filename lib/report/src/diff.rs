@@ -130,7 +130,7 @@ impl Diff<'_> {
             ));
         }
         if let [Some(old), Some(new)] =
-            self.both(|report| report.gauges().first().map(|gauge| percent(gauge.value)))
+            self.both(|report| report.efficiencies().first().map(|efficiency| percent(efficiency.value)))
         {
             remarks.push(format!("Parallel efficiency was {old} and is {new}."));
         }

@@ -15,7 +15,7 @@ pub enum Verdict {
 }
 
 /// One of the POP model's efficiencies.
-pub struct Gauge {
+pub struct Efficiency {
     pub name: &'static str,
     pub value: f64,
     pub meaning: &'static str,
@@ -55,46 +55,46 @@ impl Report<'_> {
     }
 
     /// Empty where there is no time to rate, or a hang fills it.
-    pub(crate) fn gauges(&self) -> Vec<Gauge> {
+    pub(crate) fn efficiencies(&self) -> Vec<Efficiency> {
         if self.whole_ns() == 0 || stall::fills_the_run(self) {
             return Vec::new();
         }
-        let efficiency = self.profile.efficiency;
-        let gauge = |name, value, meaning| Gauge { name, value, meaning };
-        let mut gauges = vec![
-            gauge(
+        let measured = self.profile.efficiency;
+        let efficiency = |name, value, meaning| Efficiency { name, value, meaning };
+        let mut efficiencies = vec![
+            efficiency(
                 "parallel efficiency",
-                efficiency.parallel,
+                measured.parallel,
                 "The share of all ranks' time spent computing.",
             ),
-            gauge("load balance", efficiency.load_balance, "Mean computing time over the busiest rank's."),
-            gauge(
+            efficiency("load balance", measured.load_balance, "Mean computing time over the busiest rank's."),
+            efficiency(
                 "communication",
-                efficiency.communication,
+                measured.communication,
                 "The share of the run that the busiest rank computes.",
             ),
         ];
         if let Some(ideal_ns) = self.ideal_ns() {
             let transfer = ratio(ideal_ns, self.profile.job.measured_ns);
             let serialisation = if ideal_ns == 0 { 1.0 } else { ratio(self.busiest_ns(), ideal_ns) };
-            gauges.push(gauge(
+            efficiencies.push(efficiency(
                 "serialisation",
                 serialisation,
                 "Communication efficiency on a network that costs nothing.",
             ));
-            gauges.push(gauge(
+            efficiencies.push(efficiency(
                 "transfer",
                 transfer,
                 "The run's length on that network, over its real length.",
             ));
         }
-        gauges
+        efficiencies
     }
 
     /// A product of its own, over threads rather than ranks. Empty without `--openmp`.
-    pub(crate) fn hybrid_gauges(&self) -> Vec<Gauge> {
-        let openmp = self.profile.openmp.iter().filter(|_| !self.gauges().is_empty());
-        let gauges = openmp.flat_map(|openmp| {
+    pub(crate) fn hybrid_efficiencies(&self) -> Vec<Efficiency> {
+        let openmp = self.profile.openmp.iter().filter(|_| !self.efficiencies().is_empty());
+        let efficiencies = openmp.flat_map(|openmp| {
             [
                 (
                     "hybrid efficiency",
@@ -105,7 +105,7 @@ impl Report<'_> {
                 ("OpenMP", openmp.thread_efficiency, "The share of the rest in which threads compute."),
             ]
         });
-        gauges.map(|(name, value, meaning)| Gauge { name, value, meaning }).collect()
+        efficiencies.map(|(name, value, meaning)| Efficiency { name, value, meaning }).collect()
     }
 
     fn busiest_ns(&self) -> u64 {

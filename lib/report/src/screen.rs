@@ -6,7 +6,7 @@ use anstyle::Style;
 
 use crate::figures::percent;
 use crate::finding::Finding;
-use crate::overview::{Gauge, Verdict};
+use crate::overview::{Efficiency, Verdict};
 use crate::report::Report;
 use crate::terminal::{ALARM, FAINT, GOOD, PLAIN, STRONG, WARNING, paragraph};
 use crate::wording::capitalised;
@@ -62,9 +62,10 @@ impl Report<'_> {
         if let Some(split) = self.time_split().filter(|_| !stall::fills_the_run(self)) {
             paragraph(out, PLAIN, "", &split)?;
         }
-        for gauges in [self.gauges(), self.hybrid_gauges()] {
-            let shown = |gauge: &Gauge| format!("{} {}", gauge.name, percent(gauge.value));
-            let mut rest = &gauges[..];
+        for efficiencies in [self.efficiencies(), self.hybrid_efficiencies()] {
+            let shown =
+                |efficiency: &Efficiency| format!("{} {}", efficiency.name, percent(efficiency.value));
+            let mut rest = &efficiencies[..];
             // Each efficiency is the product of the next two, and the second of those may be split in turn.
             while let [product, first, second, ..] = rest {
                 let equation = format!("{} = {} × {}", shown(product), shown(first), shown(second));

@@ -13,7 +13,7 @@ mod writers;
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use rankfold_files::{Layout, Product, Signature, Target};
+use rankfold_files::{Layout, Signature, Target};
 use rankfold_fold::CommunicatorId;
 use rankfold_profile::text::{count, counted};
 
@@ -34,15 +34,11 @@ pub const FORMAT: Format = Format {
     name: "otf2",
     about: "A directory with an OTF2 trace, for Vampir, ViTE and Scalasca",
     takes_selection: false,
-    product: Product {
-        name: "otf2 export",
-        option: "-o",
-        default_name: "otf2",
-        layout: Layout::Directory {
-            holds: is_of_archive,
-            anchor: Some("traces.otf2"),
-            signature: Signature::Head(CREATOR),
-        },
+    default_name: "otf2",
+    layout: Layout::Directory {
+        holds: is_of_archive,
+        anchor: Some("traces.otf2"),
+        signature: Signature::Head(CREATOR),
     },
     write,
 };

@@ -31,7 +31,7 @@ pub fn write<'a>(
         spells_out_polls,
         accesses: 0,
     };
-    chunks.iter().try_for_each(|chunk| chunk.read(|visit| location.write(&visit)))
+    chunks.iter().try_for_each(|chunk| chunk.entries()?.iter().try_for_each(|visit| location.write(visit)))
 }
 
 struct Location<'a, 'w> {

@@ -161,8 +161,17 @@ fn last_meeting_ns((waiter, waiters): NumberedHistory, (cause, causes): Numbered
 pub struct Blamer {
     early: TimeSums<Kind>,
     late: TimeSums<Kind>,
+    /// Each named kind of time that the late thread had more of, and by how much.
     excess: Vec<(Class, RankWork, u64)>,
     blame: Vec<(RankWork, u64)>,
+}
+
+/// How much more time of one class the late thread spent than the early one.
+#[derive(Clone, Copy, Default)]
+struct ClassExcess {
+    net_ns: u64,
+    /// The sum of its entries in [`Blamer::excess`]. Less time of one kind does not offset more of another here.
+    named_ns: u64,
 }
 
 impl Blamer {
@@ -177,30 +186,14 @@ impl Blamer {
         let since_ns = last_meeting_ns(waiter, cause);
         waiter.1.sum_since(since_ns, &mut self.early);
         cause.1.sum_since(since_ns, &mut self.late);
-        let (early, late) = (self.early.sums(), self.late.sums());
+        let classes = self.find_excess(last.rank);
 
-        // Classes are compared first: ranks often do equal work under different call sites.
-        let (mut class_excess, mut named_excess) = ([0u64; 3], [0u64; 3]);
-        self.excess.clear();
-        for &(kind @ (class, spent), ns) in late {
-            class_excess[class as usize] += ns;
-            let matched_ns = early.binary_search_by_key(&kind, |(kind, _)| *kind).map_or(0, |at| early[at].1);
-            if let Some(spent) = spent.filter(|_| ns > matched_ns) {
-                let rank = if class == Class::Waiting { spent.rank } else { last.rank };
-                self.excess.push((class, RankWork { rank, ..spent }, ns - matched_ns));
-                named_excess[class as usize] += ns - matched_ns;
-            }
-        }
-        for &((class, _), ns) in early {
-            class_excess[class as usize] = class_excess[class as usize].saturating_sub(ns);
-        }
-        let all_excess: u64 =
-            (0..3).filter(|&class| named_excess[class] > 0).map(|class| class_excess[class]).sum();
-
+        // The wait is shared among the classes first, since ranks often do equal work under different call sites.
+        let all_ns: u64 = classes.iter().filter(|class| class.named_ns > 0).map(|class| class.net_ns).sum();
         self.blame.clear();
         for &(class, spent, ns) in &self.excess {
-            let class_ns = part(wait_ns, class_excess[class as usize], all_excess);
-            self.blame.push((spent, part(class_ns, ns, named_excess[class as usize])));
+            let ClassExcess { net_ns, named_ns } = classes[class as usize];
+            self.blame.push((spent, part(part(wait_ns, net_ns, all_ns), ns, named_ns)));
         }
         self.blame.retain(|(_, ns)| *ns > 0);
         self.blame.sort_unstable_by_key(|&(spent, ns)| (Reverse(ns), spent));
@@ -210,5 +203,24 @@ impl Blamer {
             None => self.blame.push((last, wait_ns)),
         }
         &self.blame
+    }
+
+    /// Fills `excess`, and returns the same by class.
+    fn find_excess(&mut self, late_rank: u32) -> [ClassExcess; 3] {
+        let (early, mut classes) = (self.early.sums(), [ClassExcess::default(); 3]);
+        self.excess.clear();
+        for &(kind @ (class, spent), ns) in self.late.sums() {
+            classes[class as usize].net_ns += ns;
+            let matched_ns = early.binary_search_by_key(&kind, |(kind, _)| *kind).map_or(0, |at| early[at].1);
+            if let Some(spent) = spent.filter(|_| ns > matched_ns) {
+                let rank = if class == Class::Waiting { spent.rank } else { late_rank };
+                self.excess.push((class, RankWork { rank, ..spent }, ns - matched_ns));
+                classes[class as usize].named_ns += ns - matched_ns;
+            }
+        }
+        for &((class, _), ns) in early {
+            classes[class as usize].net_ns = classes[class as usize].net_ns.saturating_sub(ns);
+        }
+        classes
     }
 }

@@ -1,5 +1,7 @@
 //! One pass over the run in order of time, which carries each thread's path and history forward.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::history::{Blamer, History, Meeting};
@@ -188,7 +190,8 @@ impl<'a> Sweep<'a> {
     /// Returns the path of the thread that ends last, which is the critical one.
     pub fn finish(mut self) -> (TimeSums<RankWork>, Blame) {
         // All ranks are in MPI_Finalize at the end, but only one has just entered it.
-        let last = self.threads.iter_mut().rev().max_by_key(|state| state.latest.from_ns);
+        let last =
+            self.threads.iter_mut().rev().max_by_key(|state| (state.latest.from_ns, Reverse(state.rank)));
         let path = last.map(|state| {
             state.settle(self.log.measured.end);
             self.paths.unwind(std::mem::take(&mut state.path))

@@ -146,7 +146,7 @@ impl Group<'_> {
         })
     }
 
-    fn messages<'a>(&'a self, profile: &Profile, stake_ns: u64, costliest: &'a CallSite) -> Reading<'a> {
+    fn messages<'a>(&'a self, profile: &Profile, stake_ns: u64, costliest: &'a CallSite) -> Diagnosis<'a> {
         let Traffic { count: tiny_count, bytes: tiny_bytes } = tiny_messages(profile);
         let (sent, sent_bytes) = (self.sum(|site| site.messages_sent), self.sum(|site| site.bytes_sent));
         let busiest = |figure: fn(&CallSite) -> u64| {
@@ -191,9 +191,9 @@ impl Group<'_> {
 }
 
 /// A finding's kind, its call site, what the time goes on, and the next step.
-type Reading<'a> = (FindingKind, &'a CallSite, String, &'static str);
+type Diagnosis<'a> = (FindingKind, &'a CallSite, String, &'static str);
 
-fn collectives(site: &CallSite) -> Reading<'_> {
+fn collectives(site: &CallSite) -> Diagnosis<'_> {
     let moved = site.bytes_sent.max(site.bytes_received);
     let (calls, name) = (site.calls.max(1), named(site));
     match (moved / calls < SMALL_BYTES, is_explained(cost_ns(site), calls, moved)) {

@@ -48,6 +48,23 @@ impl Load {
         })
     }
 
+    /// How much longer the slow ranks compute, and in what.
+    fn evidence(&self, report: &Report) -> Vec<String> {
+        let (profile, slow) = (report.profile, &self.slow);
+        let mut evidence = vec![format!(
+            "{} {} for {}{}, the others for {} on average.",
+            capitalised(&slow.phrase()),
+            agreeing(slow, "computes", "compute"),
+            duration(self.slow_mean_ns),
+            agreeing(slow, "", " each"),
+            duration(self.others_mean_ns)
+        )];
+        let extra_ns = self.slow_mean_ns.saturating_sub(self.others_mean_ns);
+        evidence.extend(super::marks::slow_region(profile, slow, extra_ns));
+        evidence.extend(extra_time::functions(report, slow, extra_ns));
+        evidence
+    }
+
     /// The stretch that holds most of the slow ranks' extra time.
     fn stretch<'a>(&self, profile: &'a Profile) -> Option<&'a Stretch> {
         let extra_ns = |stretch: &Stretch| {
@@ -91,24 +108,9 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
         Some(stretch) => format!("{more}, mostly {}", between(&stretch.after, &stretch.before)),
         None => more,
     };
-    let mut evidence = vec![format!(
-        "{} {} for {}{}, the others for {} on average.",
-        capitalised(&slow.phrase()),
-        agreeing(slow, "computes", "compute"),
-        duration(load.slow_mean_ns),
-        agreeing(slow, "", " each"),
-        duration(load.others_mean_ns)
-    )];
-    let extra_ns = load.slow_mean_ns.saturating_sub(load.others_mean_ns);
-    evidence.extend(super::marks::slow_region(profile, slow, extra_ns));
-    evidence.extend(extra_time::functions(report, slow, extra_ns));
+    let mut evidence = load.evidence(report);
     evidence.extend(ledger.evidence(&claim));
-    evidence.extend(claim.parts.iter().take_while(|(_, ns)| *ns >= claim.total_ns / 10).find_map(
-        |&(index, _)| {
-            let waiter = ledger.accounts[index].wait.waiters.iter().last()?;
-            chains.describe(waiter, profile.ranks.get(waiter as usize)?.waited_for.first()?.rank)
-        },
-    ));
+    evidence.extend(chain_of_waits(profile, &chains, ledger, &claim));
     let host = slow_host(profile, slow);
     evidence.extend(host.map(|host| format!("Those are all the ranks of host {host}.")));
     let next_step = match host {
@@ -123,6 +125,14 @@ pub fn overall(report: &Report, ledger: &mut Ledger) -> Option<Finding> {
         location,
         evidence,
         next_step,
+    })
+}
+
+/// A sentence on how the delay reaches a rank in one of the claim's large parts, if it passes through others.
+fn chain_of_waits(profile: &Profile, chains: &Chains, ledger: &Ledger, claim: &Claim) -> Option<String> {
+    claim.parts.iter().take_while(|(_, ns)| *ns >= claim.total_ns / 10).find_map(|&(index, _)| {
+        let waiter = ledger.accounts[index].wait.waiters.iter().last()?;
+        chains.describe(waiter, profile.ranks.get(waiter as usize)?.waited_for.first()?.rank)
     })
 }
 

@@ -1,4 +1,7 @@
 //! The waiting that no finding has yet explained.
+//!
+//! The ledger starts with all the waits of the profile, one account for each kind at each call site. A detector
+//! claims what it can explain, which takes that time out of the accounts, so no wait is in two findings.
 
 use rankfold_profile::text::duration;
 use rankfold_profile::{CallSite, Profile, SiteWait, WaitKind};

@@ -12,15 +12,31 @@ use crate::report::Report;
 use crate::wording::{agreeing, capitalised};
 
 /// Ranks of one host whose busy threads outnumber the CPUs that they may all use.
-struct Crowd<'a> {
+struct Oversubscribed<'a> {
     host: &'a str,
     cpus: RankSet,
     members: Vec<&'a RankResources>,
 }
 
-impl Crowd<'_> {
+impl Oversubscribed<'_> {
     fn threads(&self) -> u64 {
         total(self.members.iter().map(|member| member.busy_threads.into()))
+    }
+
+    fn sentence(&self) -> String {
+        let members: RankSet = self.members.iter().map(|rank| rank.rank).collect();
+        let queued_ns = total(self.members.iter().filter_map(|rank| rank.queued_ns)) / members.len() as u64;
+        format!(
+            "{} {} {} on {} {} of {}, and {} {} for a turn. Other findings may follow from this.",
+            capitalised(&members.phrase()),
+            agreeing(&members, "runs", "run"),
+            counted(self.threads(), "busy thread"),
+            agreeing(&self.cpus, "CPU", "CPUs"),
+            self.cpus,
+            self.host,
+            agreeing(&members, "waited", "each waited"),
+            duration(queued_ns),
+        )
     }
 
     /// Whether its computing alone nearly fills its CPUs. Ranks that take turns anyway do not.
@@ -37,14 +53,14 @@ fn is_awake(rank: &RankResources) -> bool {
     total(rank.cpu_ns.into_iter().chain(rank.queued_ns)) >= rank.elapsed_ns / 2
 }
 
-fn crowds<'a>(report: &Report<'a>) -> Vec<Crowd<'a>> {
+fn oversubscribed<'a>(report: &Report<'a>) -> Vec<Oversubscribed<'a>> {
     let mut hosts: BTreeMap<&str, Vec<&RankResources>> = BTreeMap::new();
     for rank in report.profile.resources.iter().filter(|rank| is_awake(rank) && !rank.cpus.is_empty()) {
         if let Some(described) = report.profile.ranks.get(rank.rank as usize) {
             hosts.entry(&described.host).or_default().push(rank);
         }
     }
-    let mut crowds = Vec::new();
+    let mut groups = Vec::new();
     for (host, ranks) in hosts {
         let mut seen = BTreeSet::new();
         for rank in ranks.iter().filter(|rank| seen.insert(rank.cpus.to_string())) {
@@ -56,19 +72,19 @@ fn crowds<'a>(report: &Report<'a>) -> Vec<Crowd<'a>> {
                 other.cpus.ranges().iter().all(is_held)
             };
             let members = ranks.iter().copied().filter(is_within).collect();
-            let crowd = Crowd { host, cpus: rank.cpus.clone(), members };
-            crowds.extend(Some(crowd).filter(|crowd| crowd.threads() > crowd.cpus.len() as u64));
+            let group = Oversubscribed { host, cpus: rank.cpus.clone(), members };
+            groups.extend(Some(group).filter(|group| group.threads() > group.cpus.len() as u64));
         }
     }
-    crowds
+    groups
 }
 
 pub fn find(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
-    let crowds = crowds(report);
-    let crowded: BTreeMap<_, _> =
-        crowds.iter().flat_map(|crowd| &crowd.members).map(|rank| (rank.rank, *rank)).collect();
+    let groups = oversubscribed(report);
+    let sharing: BTreeMap<_, _> =
+        groups.iter().flat_map(|group| &group.members).map(|rank| (rank.rank, *rank)).collect();
     let Some(worst) =
-        crowds.iter().rev().max_by_key(|crowd| crowd.threads() * 1024 / crowd.cpus.len() as u64)
+        groups.iter().rev().max_by_key(|group| group.threads() * 1024 / group.cpus.len() as u64)
     else {
         return Vec::new();
     };
@@ -77,16 +93,16 @@ pub fn find(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
         let waiting = ratio(report.profile.ranks[rank.rank as usize].wait_ns, rank.elapsed_ns).min(1.0);
         (rank.queued_ns.unwrap_or(0) as f64 * (1.0 - waiting)) as u64
     };
-    let own_ns = total(crowded.values().map(lost_ns));
+    let own_ns = total(sharing.values().map(lost_ns));
     // But where CPUs are short, waiting for a rank is waiting for its turn.
-    let short = crowds.iter().filter(|crowd| crowd.is_saturated(report));
-    let short: RankSet = short.flat_map(|crowd| &crowd.members).map(|rank| rank.rank).collect();
-    let all_queued_ns = total(crowded.values().filter_map(|rank| rank.queued_ns));
+    let short = groups.iter().filter(|group| group.is_saturated(report));
+    let short: RankSet = short.flat_map(|group| &group.members).map(|rank| rank.rank).collect();
+    let all_queued_ns = total(sharing.values().filter_map(|rank| rank.queued_ns));
     let waits =
         ledger.claim(all_queued_ns.saturating_sub(own_ns), |_, cause| f64::from(short.contains(cause)));
     let stake_ns = own_ns.saturating_add(waits.total_ns).min(report.whole_ns());
-    let ranks: RankSet = crowded.keys().copied().collect();
-    let is_threads = crowds.iter().all(|crowd| crowd.members.len() == 1);
+    let ranks: RankSet = sharing.keys().copied().collect();
+    let is_threads = groups.iter().all(|group| group.members.len() == 1);
     let (who, next_step) = if is_threads {
         (
             format!("the threads of {} share cores", ranks.phrase()),
@@ -98,19 +114,6 @@ pub fn find(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
             "Start no more ranks and threads than there are cores, and bind them apart (mpirun --bind-to core, srun --cpu-bind=cores).",
         )
     };
-    let members: RankSet = worst.members.iter().map(|rank| rank.rank).collect();
-    let queued_ns = total(worst.members.iter().filter_map(|rank| rank.queued_ns)) / members.len() as u64;
-    let evidence = format!(
-        "{} {} {} on {} {} of {}, and {} {} for a turn. Other findings may follow from this.",
-        capitalised(&members.phrase()),
-        agreeing(&members, "runs", "run"),
-        counted(worst.threads(), "busy thread"),
-        agreeing(&worst.cpus, "CPU", "CPUs"),
-        worst.cpus,
-        worst.host,
-        agreeing(&members, "waited", "each waited"),
-        duration(queued_ns),
-    );
     vec![Finding {
         kind: FindingKind::SharedCores,
         stake_ns: Some(stake_ns),
@@ -121,7 +124,7 @@ pub fn find(report: &Report, ledger: &mut Ledger) -> Vec<Finding> {
         ),
         ranks,
         location: None,
-        evidence: vec![evidence],
+        evidence: vec![worst.sentence()],
         next_step: next_step.to_owned(),
     }]
 }

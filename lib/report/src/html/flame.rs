@@ -37,7 +37,7 @@ pub fn graph(&Report { profile, .. }: &Report) -> Option<Markup> {
             @for ((context, (start_ns, _)), depth) in frames {
                 @if let Some(function) = profile.samples.get(context.function as usize) {
                     @let (name, time) = (shortened(&printable(&function.function), LONGEST_NAME), context.time_ns);
-                    @let kind = if function.is_mpi() { "waiting" } else if name.starts_with('[') { "other" } else { "computing" };
+                    @let kind = if function.is_mpi() { "waiting" } else if function.is_stand_in() { "other" } else { "computing" };
                     button class=(kind)
                         style=(format!("--x:{:.6};--w:{:.6};--d:{depth}", part(start_ns), part(time.total)))
                         data-tip=(format!(

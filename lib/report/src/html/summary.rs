@@ -79,7 +79,7 @@ pub fn critical_path(report: &Report) -> Option<Markup> {
 }
 
 pub fn efficiency(report: &Report) -> Option<Markup> {
-    let gauges: Vec<_> = report.gauges().into_iter().chain(report.hybrid_gauges()).collect();
+    let gauges: Vec<_> = report.efficiencies().into_iter().chain(report.hybrid_efficiencies()).collect();
     let body = html! {
         .gauges {
             @for gauge in &gauges {

@@ -23,10 +23,10 @@ pub fn findings(report: &Report) -> Table {
 }
 
 pub fn efficiency(report: &Report) -> Table {
-    Table::of("Efficiency", report.gauges().into_iter().chain(report.hybrid_gauges()))
-        .text("measure", |gauge| gauge.name.to_owned())
-        .share("value", |gauge| gauge.value)
-        .text("meaning", |gauge| gauge.meaning.to_owned())
+    Table::of("Efficiency", report.efficiencies().into_iter().chain(report.hybrid_efficiencies()))
+        .text("measure", |efficiency| efficiency.name.to_owned())
+        .share("value", |efficiency| efficiency.value)
+        .text("meaning", |efficiency| efficiency.meaning.to_owned())
         .not_in_csv()
         .caption("80% or more counts as acceptable.")
 }
