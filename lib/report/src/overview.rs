@@ -44,7 +44,7 @@ impl Report<'_> {
         let waited_ns = total(self.profile.ranks.iter().map(|rank| rank.wait_ns.min(rank.mpi_ns)));
         let until =
             if self.has_unfinished_ranks() { "after MPI_Init" } else { "from MPI_Init to MPI_Finalize" };
-        (self.whole_ns() > 0).then(|| {
+        (self.whole_ns() > 0 && !self.is_without_mpi()).then(|| {
             format!(
                 "Of the {} {until}, {} is in MPI; {} is waiting for other ranks.",
                 duration(self.profile.job.measured_ns),
@@ -108,6 +108,12 @@ impl Report<'_> {
         efficiencies.map(|(name, value, meaning)| Efficiency { name, value, meaning }).collect()
     }
 
+    /// Whether the program ran for some time and never started MPI.
+    fn is_without_mpi(&self) -> bool {
+        let job = &self.profile.job;
+        job.calls == 0 && job.mpi_library.is_empty() && job.measured_ns > 0
+    }
+
     fn busiest_ns(&self) -> u64 {
         self.profile.ranks.iter().map(|rank| rank.useful_ns).max().unwrap_or(0)
     }
@@ -165,6 +171,14 @@ impl Report<'_> {
         let text = match () {
             () if !self.findings.is_empty() || !self.stalls.is_empty() || stall::fills_the_run(self) => {
                 return None;
+            }
+            () if self.is_without_mpi() => {
+                let next = if self.profile.sampling.is_some() {
+                    "The samples say where the time goes."
+                } else {
+                    "To see where the time goes, record with --sample."
+                };
+                format!("Without MPI calls there are no waits to explain. {next}")
             }
             () if job.calls == 0 && !self.profile.notes.is_empty() => {
                 "No MPI call could be read, so there is no time to explain. The notes say why.".to_owned()
