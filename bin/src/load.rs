@@ -10,7 +10,7 @@ use rankfold_rank_file::Run;
 use rankfold_rank_file::run::{PROFILE_FILE, RANKS_DIRECTORY};
 use serde::de::IgnoredAny;
 
-use crate::merge::{default_jobs, merge, on_threads};
+use crate::threads::{default_jobs, merge, on_threads};
 
 /// The profile of a run directory, which is folded first if need be, or of a lone `profile.json`.
 /// The fold's outputs are stored if they can be: a read-only run or a full disk is no obstacle.

@@ -149,6 +149,15 @@ fn a_job_whose_rankfold_run_is_gone_still_records() {
 }
 
 #[test]
+fn finalize_in_a_signal_handler_ends() {
+    // Other libraries may hang there untraced, on a lock that the interrupted call holds.
+    for only_rank_0 in [0, 0, 0, 0, 1, 1, 1, 1] {
+        let job = job(Mpi::SYSTEM, "finalizes_in_handler", only_rank_0);
+        assert!(!check_recovered(&job, job.start().finish_within(60), 20));
+    }
+}
+
+#[test]
 fn the_survivors_of_a_dead_rank_end_as_untraced() {
     let has_five = Mpi::all().contains(&Mpi::OpenMpi5);
     let five = has_five.then_some((Mpi::OpenMpi5, &["--with-ft", "ulfm"][..]));

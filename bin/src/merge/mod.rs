@@ -1,7 +1,7 @@
 //! `rankfold-merge`: the fold on the threads of one machine.
 
+mod job_runs;
 mod options;
-mod threads;
 
 use std::fs;
 use std::io::{self, Write};
@@ -13,14 +13,14 @@ use rankfold_fold::TimelineOptions;
 use rankfold_profile::text::printable;
 use rankfold_rank_file::Run;
 use rankfold_rank_file::run::WORLDS_DIRECTORY;
-pub use threads::{default_jobs, merge};
-pub(crate) use threads::{on_threads, progress_bar};
 
 use crate::Outcome;
+use crate::threads::merge;
+pub(crate) use crate::threads::{default_jobs, on_threads, progress_bar};
 
 pub fn run(options: &Options) -> anyhow::Result<Outcome> {
     if let Some(job) = &options.job {
-        return crate::job_runs::fold_job(job);
+        return job_runs::fold_job(job);
     }
     let (fold, jobs) = (&options.fold, options.jobs.map_or_else(default_jobs, usize::from));
     let run = Run::discover(&fold.runs)?;

@@ -13,7 +13,8 @@ use std::{env, ptr};
 
 use anyhow::Context;
 use rankfold_launch::{
-    KOKKOS_VARIABLE, NESTED_VARIABLE, NVTX_VARIABLE, Options, Settings, fold_time, is_first_process,
+    KOKKOS_VARIABLE, NESTED_VARIABLE, NO_PROGRAM, NVTX_VARIABLE, Options, PROGRAM_VARIABLE, Place, Settings,
+    fold_time, is_first_process, unique_key,
 };
 use rankfold_profile::text::printable;
 pub use unpack::Shim;
@@ -89,12 +90,15 @@ fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()>
     program::check_takes_preload(&path)?;
     let file_functions = options.io.then(|| FILE_FUNCTIONS.unpack()).transpose()?;
     let wants_regions = !options.no_regions;
+    let place = Place::from_environment();
     let settings = Settings {
         options,
         directory: env::current_dir().context("the working directory is gone")?.into(),
         launched_pid: std::process::id(),
         launched_program: program.to_string_lossy().into_owned(),
         launched_at: SystemTime::now(),
+        place,
+        launch: place.filter(|place| place.ranks > 1).map_or_else(unique_key, Place::job_key),
         scheduled_end: fold_time::scheduled_end(),
         // Without it the job can still record, and says that it cannot fold.
         rankfold_run: env::current_exe().unwrap_or_default().into(),
@@ -102,6 +106,7 @@ fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()>
     let (settings, library) = (settings.to_variable()?, shim.unpack()?);
     set(Settings::VARIABLE, settings.as_ref());
     set(NESTED_VARIABLE, &env::var_os(NESTED_VARIABLE).unwrap_or_else(|| "0".into()));
+    set(PROGRAM_VARIABLE, NO_PROGRAM.as_ref());
     // Another tool's value stays.
     for name in [NVTX_VARIABLE, KOKKOS_VARIABLE].into_iter().filter(|_| wants_regions) {
         if env::var_os(name).is_none_or(|tool| tool.is_empty()) {

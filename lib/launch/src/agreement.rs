@@ -1,4 +1,6 @@
 //! Decides, the same way on every rank, whether all ranks are traced. Only then may they use MPI together.
+//!
+//! Ranks without MPI also learn here which of them is the last to end.
 
 use std::io::{self, ErrorKind};
 use std::thread::sleep;
@@ -64,6 +66,19 @@ pub fn clear(directory: &Directory) {
     }
 }
 
+/// Each of `ranks` processes calls this once, and it is true for the last of them.
+///
+/// They pair off as in a knock-out tournament: the first of a pair leaves a file and is done, and the
+/// second finds it and goes on. So nobody waits, or lists a directory of thousands of files.
+pub fn is_last_to_end(directory: &Directory, rank: u32, ranks: u32) -> bool {
+    let has_partner = |level: &u32| ((rank >> level) ^ 1) << level < ranks;
+    (0..ranks.next_power_of_two().ilog2()).filter(has_partner).all(|level| {
+        let name = format!("ended-{level}-{}", rank >> (level + 1));
+        let is_second = directory.create(&name).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
+        is_second && directory.remove(&name).is_ok()
+    })
+}
+
 /// Looks often at first, which keeps a small job's start short, and spares the file server later.
 pub(crate) fn pause(started: Instant) {
     sleep((started.elapsed() / 4).clamp(Duration::from_micros(100), LONGEST_PAUSE));
@@ -96,4 +111,21 @@ fn await_verdict(directory: &Directory, ranks: u32) -> io::Result<String> {
         pause(started);
     }
     directory.settle(VERDICT_FILE, SOME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exactly_the_last_rank_to_end_is_told_so() {
+        let root = tempfile::tempdir().unwrap();
+        let directory = Directory::open(root.path()).unwrap();
+        for ranks in 1..40 {
+            let mut order: Vec<u32> = (0..ranks).collect();
+            order.sort_by_key(|&rank| crate::digest((rank, ranks)));
+            let told = order.iter().position(|&rank| is_last_to_end(&directory, rank, ranks));
+            assert_eq!((told, root.path().read_dir().unwrap().count()), (Some(ranks as usize - 1), 0));
+        }
+    }
 }

@@ -1,29 +1,33 @@
-//! What a process can learn of its job from the launcher that started it.
+//! Who a process is: which rank, of which job.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
-use std::{env, fs};
 
-use crate::digest;
+use serde::{Deserialize, Serialize};
 
-/// Each set has the same values on all ranks of one launch. Launchers come before the schedulers that
-/// they run under, whose step variables may differ between hosts.
-const LAUNCH_VARIABLES: &[&[&str]] = &[
-    &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"],
-    &["OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"],
-    &["PALS_APID"],
-    &["ALPS_APP_ID"],
-    &["FLUX_JOB_ID"],
-    &["MPIRUN_ID"],
-    &["SLURM_STEP_ID", "SLURM_JOB_ID", "SLURM_RESTART_COUNT"],
-];
+use crate::launcher::{Place, mpi_job_key};
+use crate::{Settings, digest};
+
 const SCHEDULER_JOB_VARIABLES: &[&str] = &["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
-const RANK_VARIABLES: &[&str] =
-    &["PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID"];
 /// With the scheduler's job id, all of the environment that a run stores: the rest may hold secrets.
 const KEPT_VARIABLES: &[&str] =
     &["SLURM_STEP_ID", "SLURM_JOB_PARTITION", "SLURM_CPUS_PER_TASK", "PBS_QUEUE", "OMP_NUM_THREADS"];
+
+/// What a run records. One `rankfold-run` may start many programs, through a script or a launcher. Where
+/// it has runs of several of these kinds, the last kind is what the user meant, and the others only helped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// One of the system's own commands.
+    Command,
+    /// Any other program without MPI.
+    Program,
+    /// The ranks, without MPI, of a launcher that itself ran under `rankfold-run`.
+    InnerJob,
+    Mpi,
+}
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -35,17 +39,31 @@ pub struct Job {
     pub program: String,
     /// Spawned or started by a rank of another job.
     pub is_nested: bool,
+    pub subject: Subject,
+}
+
+pub fn unique_key() -> u64 {
+    RandomState::new().hash_one(std::process::id())
 }
 
 impl Job {
-    pub fn new(rank: u32, ranks: u32, is_nested: bool) -> Self {
-        let key = match ranks {
-            1 => RandomState::new().hash_one(std::process::id()),
-            _ => digest((launch_identity(), ranks)),
-        };
-        let path = env::args_os().next().unwrap_or_default();
-        let program = Path::new(&path).file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { key, rank, ranks, program, is_nested }
+    pub fn of_mpi(rank: u32, ranks: u32, is_nested: bool) -> Self {
+        let key = if ranks == 1 { unique_key() } else { mpi_job_key(ranks) };
+        Self { key, rank, ranks, program: own_program(), is_nested, subject: Subject::Mpi }
+    }
+
+    /// Without a `place`, the process is the only rank.
+    pub fn without_mpi(settings: &Settings, place: Option<Place>, subject: Subject) -> Self {
+        let (rank, ranks) = place.map_or((0, 1), |place| (place.rank, place.ranks));
+        let launch = place.filter(|_| subject == Subject::InnerJob).map_or(settings.launch, Place::job_key);
+        Self {
+            key: digest((launch, subject)),
+            rank,
+            ranks,
+            program: own_program(),
+            is_nested: false,
+            subject,
+        }
     }
 
     /// `PROGRAM-JOB`, made of characters that need no quoting.
@@ -60,34 +78,9 @@ impl Job {
     }
 }
 
-fn launch_identity() -> Vec<Option<String>> {
-    let values = |names: &[&str]| names.iter().map(|name| env::var(name).ok()).collect::<Vec<_>>();
-    let present = |values: &Vec<Option<String>>| values[0].is_some();
-    Some(values(&["I_MPI_HYDRA_UUID", "HYDRA_BSTRAP_PGID"]))
-        .filter(present)
-        .or_else(hydra_identity)
-        .or_else(|| LAUNCH_VARIABLES.iter().map(|names| values(names)).find(present))
-        .unwrap_or_default()
-}
-
-/// MPICH's launcher names a job only on the command line of the proxy that starts its ranks.
-fn hydra_identity() -> Option<Vec<Option<String>>> {
-    env::var_os("PMI_FD").or_else(|| env::var_os("PMI_PORT"))?;
-    let parent = |pid: &u32| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    std::iter::successors(Some(std::os::unix::process::parent_id()), parent).find_map(|pid| {
-        let command = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
-        let after = |option| command.split('\0').skip_while(|word| *word != option).nth(1).map(String::from);
-        let is_proxy = command.split('\0').next()?.contains("hydra_pmi_proxy");
-        is_proxy.then(|| vec![after("--control-port"), after("--pgid")])
-    })
-}
-
-/// Whether this process should speak for its job while MPI cannot say which rank it is.
-pub fn is_first_process() -> bool {
-    RANK_VARIABLES.iter().find_map(env::var_os).is_none_or(|rank| rank == "0")
+fn own_program() -> String {
+    let path = env::args_os().next().unwrap_or_default();
+    Path::new(&path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub fn kept_environment() -> BTreeMap<String, String> {

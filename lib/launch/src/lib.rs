@@ -9,6 +9,9 @@ mod directory;
 pub mod epilog;
 pub mod fold_time;
 mod job;
+mod launcher;
+mod origin;
+mod role;
 mod run_directory;
 mod settings;
 pub mod worker;
@@ -16,9 +19,14 @@ pub mod worker;
 use std::hash::{Hash, Hasher};
 
 pub use directory::{Directory, high_copy, identity};
-pub use job::{Job, is_first_process, kept_environment};
-pub use run_directory::{RunDirectory, was_recorded_since};
-pub use settings::{KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE, NESTED_VARIABLE, NVTX_VARIABLE, Options, Settings};
+pub use job::{Job, Subject, kept_environment, unique_key};
+pub use launcher::{Place, is_first_process};
+pub use role::Role;
+pub use run_directory::RunDirectory;
+pub use settings::{
+    KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE, NESTED_VARIABLE, NO_PROGRAM, NVTX_VARIABLE, Options,
+    PROGRAM_VARIABLE, Settings,
+};
 
 /// A hash that is the same in every process of a job.
 pub fn digest(value: impl Hash) -> u64 {

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use rankfold_rank_file::RunId;
 use rankfold_rank_file::run::{
@@ -16,9 +16,11 @@ use rankfold_rank_file::run::{
 
 use crate::agreement::pause;
 use crate::directory::{Bookmark, unique_name};
-use crate::{Directory, Job, Settings, digest, epilog};
+use crate::origin::Origin;
+use crate::{Directory, Job, Settings, Subject, digest, epilog};
 
 const DEFAULT_PREFIX: &str = "rankfold-";
+const ASIDE_SUFFIX: &str = ".old-";
 /// Each lost race means that another job got its run in, so few are needed.
 const ATTEMPTS: usize = 100;
 /// Longer than NFS believes a name absent.
@@ -26,7 +28,8 @@ const CLAIM_TIME: Duration = Duration::from_secs(70);
 
 pub struct RunDirectory {
     pub id: RunId,
-    /// Where this rank moved the run that was in the way.
+    origin: Origin,
+    /// Where this rank moved the run that was in the way, unless that only helped this one.
     pub earlier_run: Option<PathBuf>,
     /// Where the run is, unless the user or a later run has moved it.
     home: PathBuf,
@@ -42,7 +45,8 @@ impl RunDirectory {
         let (wanted, name_file) = choose(settings, job)?;
         let described = |error: io::Error| io::Error::other(format!("{}: {error}", wanted.display()));
         let home = fs::create_dir_all(&wanted).and_then(|()| wanted.canonicalize()).map_err(described)?;
-        let mut run = Self { id: RunId(job.key), earlier_run: None, home, joined: None, name_file };
+        let origin = Origin::new(settings, job);
+        let mut run = Self { id: RunId(job.key), origin, earlier_run: None, home, joined: None, name_file };
         let started = Instant::now();
         loop {
             let enter = |ranks: Directory| match run.claim_file().exists() {
@@ -55,11 +59,75 @@ impl RunDirectory {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => run.id = RunId(digest(run.id)),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(described(error)),
                 Err(_) => match File::create_new(run.claim_file()) {
-                    Ok(_) => run.earlier_run = run.claim().map_err(described)?,
+                    Ok(_) => {
+                        let is_helper = |aside: &PathBuf| {
+                            Self::open(settings, aside)
+                                .is_some_and(|old| old.has_helped(settings, job.subject))
+                        };
+                        run.earlier_run = run.claim().map_err(described)?.filter(|aside| !is_helper(aside));
+                    }
                     Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(described(error)),
                     Err(_) if started.elapsed() < CLAIM_TIME => pause(started),
                     Err(_) => return Err(described(io::Error::other("no rank could set it up"))),
                 },
+            }
+        }
+    }
+
+    /// The run at `path`, which other processes have joined.
+    fn open(settings: &Settings, path: &Path) -> Option<Self> {
+        let text = Directory::open(&path.join(RANKS_DIRECTORY)).ok()?.read(RUN_ID_FILE).ok()?;
+        let (id, origin) = parse_run_id(&text).zip(Origin::parse(&text))?;
+        let (home, name_file) = match settings.output() {
+            Some(home) => (home, None),
+            None => {
+                let home = path.to_str().and_then(|path| path.rsplit_once(ASIDE_SUFFIX));
+                let home =
+                    home.filter(|(_, mark)| !mark.contains('/')).map_or(path, |(home, _)| home.as_ref());
+                (home.to_owned(), Some(Path::new(&settings.directory).join(name_file(origin.job_key))))
+            }
+        };
+        Some(Self { id, origin, earlier_run: None, home: home.canonicalize().ok()?, joined: None, name_file })
+    }
+
+    /// The runs that have been made under this launch of `rankfold-run`.
+    pub fn all_of_launch(settings: &Settings) -> Vec<Self> {
+        let output = settings.output().and_then(|run| run.canonicalize().ok());
+        let (parent, prefix) = match &output {
+            Some(run) => {
+                (run.parent().unwrap_or(run), run.file_name().unwrap_or_default().as_encoded_bytes())
+            }
+            None => (Path::new(&settings.directory), DEFAULT_PREFIX.as_bytes()),
+        };
+        let prefix = [prefix, if output.is_some() { ASIDE_SUFFIX.as_bytes() } else { b"" }].concat();
+        let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+        let others = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(&prefix));
+        let others = others.filter_map(|entry| Self::open(settings, &entry.path()));
+        // A launcher that runs under `rankfold-run` on each host is several launches, with one run.
+        let is_shared = |run: &Self| run.subject() >= Subject::InnerJob && run.origin.is_recent(settings);
+        let named = output.as_ref().and_then(|run| Self::open(settings, run));
+        let named = named.filter(|run| run.origin.is_from(settings) || is_shared(run));
+        others.filter(|run| run.origin.is_from(settings)).chain(named).collect()
+    }
+
+    pub fn subject(&self) -> Subject {
+        self.origin.subject
+    }
+
+    fn has_helped(&self, settings: &Settings, subject: Subject) -> bool {
+        self.origin.is_from(settings) && self.subject() < subject
+    }
+
+    /// Removes the runs of programs that have turned out only to start this run's, or to prepare for it.
+    pub fn remove_helpers(&self, settings: &Settings) {
+        for helper in Self::all_of_launch(settings) {
+            if let Some(path) = helper.path().ok().filter(|_| helper.has_helped(settings, self.subject())) {
+                helper.close_entry();
+                let _ = fs::remove_dir_all(path.join(RANKS_DIRECTORY));
+                let _ = fs::remove_dir(&path);
+                if helper.home != self.home {
+                    epilog::forget(&helper.home);
+                }
             }
         }
     }
@@ -106,10 +174,10 @@ impl RunDirectory {
 
     /// Where run `id` goes when it is in the way: beside its home or, failing that, within.
     fn asides(&self, id: RunId) -> [PathBuf; 2] {
-        let mark = format!("old-{:010x}", id.0 >> 24);
+        let mark = format!("{ASIDE_SUFFIX}{:010x}", id.0 >> 24);
         let mut beside = self.home.clone().into_os_string();
-        beside.push(format!(".{mark}"));
-        [beside.into(), self.home.join(mark)]
+        beside.push(&mark);
+        [beside.into(), self.home.join(mark.trim_start_matches('.'))]
     }
 
     /// Makes `ranks/` this run's, racing with other jobs. Returns where an earlier run went.
@@ -120,7 +188,9 @@ impl RunDirectory {
             fs::rename(&draft, self.home.join(RANKS_DIRECTORY)).map(|()| aside)
         };
         fs::create_dir(&draft)
-            .and_then(|()| fs::write(draft.join(RUN_ID_FILE), format!("{:016x}\n", self.id.0)))
+            .and_then(|()| {
+                fs::write(draft.join(RUN_ID_FILE), format!("{:016x}\n{}\n", self.id.0, self.origin.to_line()))
+            })
             .and_then(|()| (1..ATTEMPTS).fold(install(), |result, _| result.or_else(|_| install())))
             .inspect(|_| drop(epilog::point_at(&self.home)))
             .inspect_err(|_| {
@@ -179,7 +249,7 @@ fn choose(settings: &Settings, job: &Job) -> io::Result<(PathBuf, Option<PathBuf
         Some(run) => Ok((run, None)),
         None if job.ranks == 1 => Ok((start.join(format!("{DEFAULT_PREFIX}{}", job.name())), None)),
         None => {
-            let file = format!(".{DEFAULT_PREFIX}{:016x}", job.key);
+            let file = name_file(job.key);
             let settle = |start: Directory| start.read(&file).or_else(|_| start.settle(&file, &job.name()));
             let name = Directory::open(start)
                 .and_then(settle)
@@ -189,24 +259,8 @@ fn choose(settings: &Settings, job: &Job) -> io::Result<(PathBuf, Option<PathBuf
     }
 }
 
-/// Whether any process has begun a run with these settings since `time`.
-pub fn was_recorded_since(settings: &Settings, time: SystemTime) -> bool {
-    /// File times come from a coarser clock.
-    const SLACK: Duration = Duration::from_millis(20);
-    let is_new = |run: PathBuf| {
-        [RANKS_DIRECTORY, WORLDS_DIRECTORY].iter().any(|entry| {
-            fs::metadata(run.join(entry))
-                .and_then(|found| found.modified())
-                .is_ok_and(|at| at + SLACK >= time)
-        })
-    };
-    if let Some(run) = settings.output() {
-        return is_new(run);
-    }
-    let entries = fs::read_dir(&settings.directory).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(DEFAULT_PREFIX))
-        .any(|entry| is_new(entry.path()))
+fn name_file(job_key: u64) -> String {
+    format!(".{DEFAULT_PREFIX}{job_key:016x}")
 }
 
 #[cfg(test)]
@@ -226,7 +280,14 @@ mod tests {
             ..Settings::for_tests()
         };
         let join = |key, rank| {
-            let job = Job { key, rank, ranks: RANKS, program: String::new(), is_nested: false };
+            let job = Job {
+                key,
+                rank,
+                ranks: RANKS,
+                program: String::new(),
+                is_nested: false,
+                subject: Subject::Mpi,
+            };
             RunDirectory::join(&settings, &job).unwrap().0
         };
         let mut runs = Vec::new();

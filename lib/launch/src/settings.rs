@@ -6,8 +6,15 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use crate::launcher::Place;
+
 /// "0" until a process initialises MPI, and "1" for its descendants, whose jobs are not the user's run.
 pub const NESTED_VARIABLE: &str = "RANKFOLD_NESTED";
+
+/// Names the nearest ancestor that is a program of the user's, whose descendants are its helpers and not
+/// ranks. The value is a process id and a digest of its [`Place`], in hexadecimal, and is changed in place.
+pub const PROGRAM_VARIABLE: &str = "RANKFOLD_PROGRAM";
+pub const NO_PROGRAM: &str = "00000000-0000000000000000";
 
 /// Where NVTX and Kokkos look for a tool. Kokkos before 3.7 knows only the last.
 pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
@@ -77,6 +84,11 @@ impl Options {
         self.counters.iter().any(|list| !list.trim().is_empty())
     }
 
+    /// Whether a source is asked for that needs the rank's file while the program runs.
+    pub fn measures_from_start(&self) -> bool {
+        self.io || self.openmp || self.system || self.is_counting() || self.sample_rate().is_some()
+    }
+
     /// `None` if the program is not to be sampled.
     pub fn sample_rate(&self) -> Option<u32> {
         self.sample_rate.or(self.sample.then_some(200))
@@ -123,6 +135,10 @@ pub struct Settings {
     pub launched_pid: u32,
     pub launched_program: String,
     pub launched_at: SystemTime,
+    /// Where the launcher put `rankfold-run`, if there is one.
+    pub place: Option<Place>,
+    /// The same for every `rankfold-run` that the launcher started together with this one.
+    pub launch: u64,
     /// When the scheduler will end the job, if it says.
     pub scheduled_end: Option<SystemTime>,
     /// The path of `rankfold-run`, which ranks start again as their workers.
@@ -148,6 +164,8 @@ impl Settings {
             launched_pid: 0,
             launched_program: String::new(),
             launched_at: SystemTime::UNIX_EPOCH,
+            place: None,
+            launch: 0,
             scheduled_end: None,
             rankfold_run: OsString::new(),
         }

@@ -1,7 +1,7 @@
 //! The few lines that end a fold.
 
 use rankfold_profile::text::{counted, duration, percent, printable, shell_argument};
-use rankfold_profile::{NoteKind, RankState};
+use rankfold_profile::{Note, NoteKind, RankState};
 use rankfold_rank_file::run::{PROFILE_FILE, TRACE_FILE};
 
 use crate::Folded;
@@ -15,19 +15,34 @@ impl Folded {
         let (profile, job) = (&self.profile, &self.profile.job);
         let mpi_ns: u64 = profile.ranks.iter().map(|rank| rank.mpi_ns).sum();
         let useful_ns: u64 = profile.ranks.iter().map(|rank| rank.useful_ns).sum();
-        let mut lines = vec![format!(
-            "{} made {} in {}; {} of their time was in MPI.",
-            counted(job.ranks.into(), "rank"),
-            counted(job.calls, "call"),
-            duration(job.wall_ns),
-            percent(mpi_ns, mpi_ns + useful_ns),
-        )];
+        let (ranks, length) = (counted(job.ranks.into(), "rank"), duration(job.wall_ns));
+        let next = format!("rankfold-report {}", shell_argument(&self.directory));
+        let has_mpi = !profile.notes.iter().any(|note| note.kind == NoteKind::NoMpi);
+        let mut lines = vec![if has_mpi {
+            let (calls, share) = (counted(job.calls, "call"), percent(mpi_ns, mpi_ns + useful_ns));
+            format!("{ranks} made {calls} in {length}; {share} of their time was in MPI.")
+        } else {
+            format!(
+                "{ranks} of {} ran for {length}. No MPI call was seen: it makes none, or has MPI linked in \
+                 statically. Next: {next}",
+                printable(&job.program)
+            )
+        }];
+        if self.is_earlier_profile {
+            lines.push(format!(
+                "The earlier {PROFILE_FILE} knows more than can be read from the run now, so it stays. \
+                 To get the new one too, choose another place with rankfold-merge -o."
+            ));
+        }
         let unfinished = profile.ranks.iter().filter(|rank| rank.state == RankState::Unfinished).count();
         if unfinished > 0 {
-            let state = if job.running { "still running" } else { "ended before MPI_Finalize returned" };
+            let ended = if has_mpi { "ended before MPI_Finalize returned" } else { "ended by a signal" };
+            let state = if job.running { "still running" } else { ended };
             lines.push(format!("{} {state}.", counted(unfinished as u64, "rank")));
         }
-        let notes: Vec<_> = profile.notes.iter().filter(|note| note.kind != NoteKind::Cut).collect();
+        // Without MPI, the first line has said what the note on that would.
+        let is_shown = |note: &&Note| !matches!(note.kind, NoteKind::Cut | NoteKind::NoMpi);
+        let notes: Vec<_> = profile.notes.iter().filter(is_shown).collect();
         lines.extend(notes.iter().take(SHOWN_NOTES).map(|note| printable(&note.text)));
         if notes.len() > SHOWN_NOTES {
             lines.push(format!(
@@ -49,9 +64,11 @@ impl Folded {
             ));
         }
         let path = |name| printable(&self.directory.join(name).to_string_lossy());
-        lines.push(format!("Timeline: {} (open it at ui.perfetto.dev)", path(TRACE_FILE)));
-        lines.push(format!("Profile:  {}", path(PROFILE_FILE)));
-        lines.push(format!("Next:     rankfold-report {}", shell_argument(&self.directory)));
+        if has_mpi {
+            lines.push(format!("Timeline: {} (open it at ui.perfetto.dev)", path(TRACE_FILE)));
+            lines.push(format!("Profile:  {}", path(PROFILE_FILE)));
+            lines.push(format!("Next:     {next}"));
+        }
         lines.iter().map(|line| format!("rankfold: {line}\n")).collect()
     }
 }

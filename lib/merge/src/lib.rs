@@ -6,6 +6,7 @@
 mod closing;
 mod earlier;
 mod json;
+mod output;
 mod perfetto;
 
 use std::io::{self, Write};
@@ -14,7 +15,8 @@ use std::path::{Path, PathBuf};
 use rankfold_files::Staged;
 use rankfold_fold::Team;
 pub use rankfold_fold::{Alone, Error, Exchange, Share, TimelineOptions};
-use rankfold_profile::{Profile, RankSet};
+use rankfold_profile::{NoteKind, Profile, RankSet};
+use rankfold_rank_file::RunId;
 use rankfold_rank_file::run::{PROFILE_FILE, TRACE_FILE};
 
 /// What worker 0 has written.
@@ -27,6 +29,9 @@ pub struct Folded {
     pub summarised_calls: u64,
     /// The ranks on the timeline, where the job has too many to show and none were asked for.
     pub first_ranks: Option<RankSet>,
+    /// The run had a profile that knows more than this fold could find out. `profile` is that one, and
+    /// also has this fold's notes of damage.
+    pub is_earlier_profile: bool,
 }
 
 /// Folds `share`, together with the other workers of `exchange`, who must all give the same `timeline`.
@@ -49,8 +54,17 @@ pub fn fold_to_files(
                 .transpose()
                 .map_err(cannot_write(output, name))
         };
+        let run =
+            team.all_reduce(share.files.first().map(|file| file.run.0), |all, own| *all = all.or(own))?;
+        let holds_run =
+            || run.filter(|_| is_writer).map_or(Ok(false), |run| output::holds_run(output, RunId(run)));
+        let is_in_place = holds_run()?;
         // A place that cannot be written to is better known before the work than after.
         stage(TRACE_FILE)?;
+        let is_asked_for = *timeline != TimelineOptions::default();
+        let affordable = team.broadcast(is_writer.then(|| output::affordable_slices(output)))?;
+        let timeline =
+            &TimelineOptions { max_slices: timeline.max_slices.min(affordable), ..timeline.clone() };
         let mut fold = rankfold_fold::fold(team, share, timeline, None, progress)?;
         let summarised_calls = team.reduce(fold.timeline.summarised_calls(), |all, own| *all += own)?;
         let first_ranks = fold.timeline.shown.clone().filter(|_| timeline.ranks.is_none());
@@ -65,15 +79,28 @@ pub fn fold_to_files(
         let (Some(profile), Some(trace), Some(mut json)) = (fold.profile, trace, stage(PROFILE_FILE)?) else {
             return Ok(None);
         };
-        let profile = earlier::if_better_named(&output.join(PROFILE_FILE), &profile).unwrap_or(profile);
+        if holds_run()? != is_in_place {
+            return Err(Error::failed(format!("{} was moved while it was being folded", output.display())));
+        }
+        let earlier = earlier::if_better(&output.join(PROFILE_FILE), &profile, is_in_place);
+        let (mut profile, unused) = match earlier {
+            Some(earlier) => (earlier, Some(profile)),
+            None => (profile, None),
+        };
+        // An earlier profile is written again, or every report would take it for stale.
         json::write_profile(&profile, &mut json)
             .and_then(|()| json.flush())
             .map_err(cannot_write(output, PROFILE_FILE))?;
+        if unused.is_none() || is_asked_for || !output.join(TRACE_FILE).exists() {
+            trace.publish().map_err(cannot_write(output, TRACE_FILE))?;
+        }
         // The profile comes last, since it is what says that a run has been folded.
-        trace.publish().map_err(cannot_write(output, TRACE_FILE))?;
         json.publish().map_err(cannot_write(output, PROFILE_FILE))?;
+        let is_earlier_profile = unused.is_some();
+        let new_notes = unused.into_iter().flat_map(|unused| unused.notes);
+        profile.notes.extend(new_notes.filter(|note| note.kind == NoteKind::Damaged));
         let (directory, summarised_calls) = (output.to_owned(), summarised_calls.unwrap_or(0));
-        Ok(Some(Folded { profile, directory, summarised_calls, first_ranks }))
+        Ok(Some(Folded { profile, directory, summarised_calls, first_ranks, is_earlier_profile }))
     })
 }
 

@@ -44,6 +44,8 @@ model! {
         Missing,
         /// Ranks stopped recording before they ended, as on a full disk.
         Lost,
+        /// The program never started MPI. Its time is measured from its start to its exit.
+        NoMpi,
         /// MPI_Pcontrol paused the recording.
         Paused,
         /// The hosts' clocks could not be made to agree.

@@ -64,6 +64,12 @@ pub struct Process {
     pub environment: BTreeMap<String, String>,
 }
 
+impl Process {
+    pub fn has_mpi(&self) -> bool {
+        self.started_ns.is_none()
+    }
+}
+
 /// An executable or shared library that holds a call site.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Module {

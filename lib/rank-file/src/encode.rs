@@ -118,6 +118,11 @@ impl Encoder {
         Ok(chunk)
     }
 
+    /// The length of the chunk of `file` with which `bytes` begin.
+    pub fn chunk_length(bytes: &[u8], file: &FileHeader) -> Option<usize> {
+        ChunkHeader::parse(bytes, file.salt()).map(|header| header.chunk_bytes() as usize)
+    }
+
     /// Moves a chunk that was made for the file `from` to the file `to`.
     pub fn transfer(chunk: &mut [u8], from: &FileHeader, to: &FileHeader) {
         if let Some(header) = ChunkHeader::parse(chunk, from.salt()) {

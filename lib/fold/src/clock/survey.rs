@@ -19,6 +19,8 @@ struct Reading {
     syncs: Option<(u32, ClockSync, ClockSync)>,
     /// The lowest rank, and its [`start_ns`].
     started: Option<(u32, u64)>,
+    /// Only for ranks without MPI: the time of day at which the clock read zero.
+    epoch_unix_ns: Option<i64>,
     span_ns: Option<Range<u64>>,
 }
 
@@ -34,6 +36,7 @@ pub(super) struct Host {
 }
 
 /// When, by its host's clock, the rank's `MPI_Init` returned, or else its first MPI call began.
+/// For a rank without MPI, when its process started.
 pub fn start_ns(file: &RankFile, decompressor: &mut Decompressor) -> Option<u64> {
     /// MPI allows few calls before its start, though any number of marks may come first.
     const MOST_CALLS_BEFORE: usize = 1 << 12;
@@ -52,7 +55,7 @@ pub fn start_ns(file: &RankFile, decompressor: &mut Decompressor) -> Option<u64>
             }
         }
     }
-    first_ns
+    first_ns.or(file.process.started_ns)
 }
 
 impl Survey {
@@ -67,6 +70,7 @@ impl Survey {
                 ranks: std::iter::once(file.rank..file.rank + 1).collect(),
                 syncs: syncs.map(|(first, last)| (file.rank, *first, *last)),
                 started: if lowest.is_none_or(|(rank, _)| file.rank < rank) { started() } else { None },
+                epoch_unix_ns: file.process.started_ns.map(|_| file.process.epoch_unix_ns),
                 span_ns: file.threads.iter().filter_map(|thread| thread.span_ns.clone()).reduce(cover),
             };
             survey.add(domain, reading);
@@ -83,7 +87,7 @@ impl Survey {
         let mut readings: Vec<_> = self.0.into_values().collect();
         readings.sort_by_key(|reading| reading.ranks.iter().map(|ranks| ranks.start).min());
         let is_alone = readings.len() == 1;
-        let mut job_start_ns = None;
+        let (mut job_start_ns, mut job_epoch_ns) = (None, None);
         let mut guess = |(number, reading): (usize, Reading)| {
             let end_ns = reading.span_ns.as_ref().map_or(0, |span| span.end);
             let (mut clock, error_ns) = match reading.syncs {
@@ -91,7 +95,10 @@ impl Survey {
                 Some((_, first, last)) => HostClock::from_syncs(first, last, end_ns),
                 None => (HostClock::reference(), (number == 0).then_some(0)),
             };
-            if let Some((_, started_ns)) = reading.started {
+            if let Some(epoch_ns) = reading.epoch_unix_ns {
+                // Processes start when they please, so the time of day is all that hosts have in common.
+                clock.offset_ns += epoch_ns.saturating_sub(*job_epoch_ns.get_or_insert(epoch_ns));
+            } else if let Some((_, started_ns)) = reading.started {
                 // Libraries let ranks out of MPI_Init at about the same time.
                 let started_ns = clock.common(started_ns) as i64;
                 let job_start_ns = *job_start_ns.get_or_insert(started_ns);

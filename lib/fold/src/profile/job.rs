@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rankfold_profile::{Activity, Efficiency, Job, Profile, RankState};
+use rankfold_profile::{Activity, Efficiency, Job, Note, NoteKind, Profile, RankState};
 use rankfold_rank_file::{Process, RankFile};
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +65,11 @@ pub fn fill(
     let rows = (0..).zip(&tallies.activity).map(|(row, bins)| (row, bins.areas()));
     let own = JobSums {
         first: ranks.first().map(|RankDefinitions { file, .. }| {
-            (file.rank, file.process.clone(), first_call_ns(file).unwrap_or(file.alive_ns))
+            (
+                file.rank,
+                file.process.clone(),
+                file.process.started_ns.or(first_call_ns(file)).unwrap_or(file.alive_ns),
+            )
         }),
         is_running: ranks.iter().any(|rank| is_running(&rank.file)),
         tracer_cost_ns: ranks.iter().zip(&tallies.ranks).map(cost).fold(0, u64::saturating_add),
@@ -75,6 +79,11 @@ pub fn fill(
 
     let (_, process, first_call_ns) = sums.first.unwrap_or_default();
     let measured_ns = job.measured.end - job.measured.start;
+    if !process.has_mpi() {
+        let text = "No MPI call was seen. The program uses no MPI, has it linked in statically, or ended before \
+                    MPI_Init.";
+        profile.notes.push(Note { kind: NoteKind::NoMpi, text: text.to_owned() });
+    }
     profile.job = Job {
         program: process.program,
         mpi_library: process.mpi_library,

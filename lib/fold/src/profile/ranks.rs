@@ -23,7 +23,7 @@ fn describe(
     let Lifetime { start_ns, end_ns, finalize_ns, alive_ns, mpi_ns, lost_ns } = outcome.lifetime;
     let own_ns = (end_ns - start_ns).saturating_sub(lost_ns);
     let inside_ns = mpi_ns.min(own_ns);
-    let in_init_ns = start_ns.saturating_sub(measured.start);
+    let in_init_ns = if rank.file.process.has_mpi() { start_ns.saturating_sub(measured.start) } else { 0 };
     let in_finalize_ns = finalize_ns.map_or(0, |_| measured.end.saturating_sub(end_ns));
     let open_call = |Stuck { site, call, stall }: &Stuck| {
         let StretchEnd { function, location } = definitions.describe(rank[*site].line);

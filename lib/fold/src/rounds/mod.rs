@@ -98,7 +98,7 @@ fn open(
 /// A rank is in MPI while others have left `MPI_Init` and it has not, and from its `MPI_Finalize` to the last.
 fn emit_start_and_end(definitions: &Definitions, sink: &mut impl Sink) {
     let measured = &definitions.job.measured;
-    for rank in &definitions.ranks {
+    for rank in definitions.ranks.iter().filter(|rank| rank.file.process.has_mpi()) {
         let lifetime = &rank.outcome.lifetime;
         let times =
             [measured.start..lifetime.start_ns, lifetime.finalize_ns.unwrap_or(measured.end)..measured.end];

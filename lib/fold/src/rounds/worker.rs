@@ -83,7 +83,7 @@ impl Worker {
             let rank = Rank::new(file, index, ranks, clocks.of(file.rank), &mut tables);
             let spans = file.threads.iter().filter_map(|stream| Some(stream.span_ns.as_ref()?.start));
             let opens = file.threads.iter().filter_map(|stream| Some(stream.open_call.as_ref()?.enter_ns));
-            if let Some(first_ns) = spans.chain(opens).min() {
+            if let Some(first_ns) = spans.chain(opens).chain(file.process.started_ns).min() {
                 cover(
                     &mut wall,
                     (rank.reader.clock().common(first_ns), rank.definitions.outcome.lifetime.alive_ns),

@@ -2,11 +2,13 @@
 //!
 //! `start` joins the run as `MPI_Init` returns. In `MPI_Finalize`, `finalize` meets the other ranks, starts
 //! a `worker` process for the fold, and has `relay` carry that worker's bytes. `process` sees to loading,
-//! forking and exiting.
+//! forking and exiting, and `without_mpi` to programs that never start MPI.
 
+mod attach;
 mod child;
 mod clock_sync;
 mod closing;
+mod exec;
 mod finalize;
 mod headroom;
 mod inherited;
@@ -17,6 +19,7 @@ mod start;
 mod state;
 mod team;
 mod watch;
+mod without_mpi;
 mod worker;
 
 use std::sync::atomic::Ordering;
@@ -32,6 +35,9 @@ use crate::sources::mpi::call::Call;
 use crate::sources::mpi::library::Library;
 use crate::{message, recorder};
 use state::{INITIALISATIONS, Stage};
+
+/// The level at which, by the standard, `MPI_Pcontrol` flushes a tool's buffers and changes nothing else.
+const FLUSH_LEVEL: i32 = 2;
 
 #[cold]
 pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
@@ -52,7 +58,10 @@ pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
     shielded(|| {
         let op = match kind {
             Kind::Control => {
-                recorder::set_paused(arguments.int(Role::Level) == Some(0));
+                match arguments.int(Role::Level) {
+                    Some(FLUSH_LEVEL) => recorder::flush(),
+                    level => recorder::set_paused(level == Some(0)),
+                }
                 Op::Plain
             }
             _ if code != SUCCESS => Op::Plain,

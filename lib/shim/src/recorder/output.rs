@@ -206,8 +206,12 @@ impl Output {
 
     pub fn attach(&mut self, file: RankFile) {
         *locked(&HEADER) = Some(file.header);
-        if let Some(_earlier) = self.file.replace(file) {
+        if let Some(earlier) = self.file.replace(file) {
             self.slots.iter_mut().filter_map(|slot| slot.memory.as_mut()).for_each(BufferMemory::leave_file);
+            match earlier.into_chunks(&early_header(), MOST_EARLY_BYTES) {
+                Ok(chunks) => self.early = chunks,
+                Err(error) => self.stop_writing(&error),
+            }
         }
         FILES_ATTACHED.fetch_add(1, Ordering::Release);
         let early = std::mem::take(&mut self.early);

@@ -86,6 +86,26 @@ impl RankFile {
         self.with_file(|file, _| file.write_all_at(&chunk, size_of::<FileHeader>() as u64))
     }
 
+    /// All that was appended, as chunks for the file `to`. Fails if that is more than `most_bytes`.
+    pub fn into_chunks(mut self, to: &FileHeader, most_bytes: usize) -> io::Result<Vec<Vec<u8>>> {
+        let too_much = || io::Error::other("too much came before MPI_Init");
+        let bytes = self.with_file(|file, _| {
+            let length = Some(file.metadata()?.len() as usize).filter(|&length| length <= most_bytes);
+            let mut bytes = vec![0; length.ok_or_else(too_much)?];
+            file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+        })?;
+        let (mut rest, mut chunks) = (bytes.get(size_of::<FileHeader>()..).unwrap_or_default(), Vec::new());
+        while !rest.is_empty() {
+            // Past its bound a file holds sums, which cannot be moved.
+            let chunk = Encoder::chunk_length(rest, &self.header).and_then(|length| rest.split_off(..length));
+            let mut chunk = chunk.ok_or_else(too_much)?.to_vec();
+            Encoder::transfer(&mut chunk, &self.header, to);
+            chunks.push(chunk);
+        }
+        // The other file has its own room for a reason, and its own definition of the process.
+        Ok(chunks.into_iter().skip(2).collect())
+    }
+
     /// Whether no other rank of the run has asked this before.
     pub fn is_first_to_stop(&self) -> bool {
         let mark = self.run.ranks().and_then(|ranks| ranks.create("stopped"));
