@@ -76,7 +76,7 @@ fn snapshot(changes: &[u8]) -> String {
 }
 
 fn read(rank: RankFile) {
-    for communicator in &rank.communicators {
+    for communicator in rank.communicators.iter() {
         assert!(communicator.members.iter().take(100).flatten().all(|member| member < RANKS));
     }
     rank.measurements.read(|_| ());

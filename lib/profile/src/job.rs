@@ -151,7 +151,8 @@ model! {
         pub polling: bool,
         /// Whether the call waits to send, to receive, or both. Null if it waits for no message.
         pub direction: Option<Direction>,
-        /// The ranks that have yet to act for the call to return.
+        /// The ranks that have yet to act for the call to return. Of those absent from a collective it has
+        /// the first 16 ranges, and `stalled_collectives` has all.
         pub waiting_for: RankSet,
         /// Any one of `waiting_for` would do, as for a wildcard or MPI_Waitany.
         pub any_will_do: bool,

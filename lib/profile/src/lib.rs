@@ -95,6 +95,14 @@ model! {
     }
 }
 
+impl Profile {
+    /// All ranks that have yet to act for `call` to return.
+    pub fn waiting_for<'a>(&'a self, call: &'a OpenCall) -> &'a RankSet {
+        let stalled = call.collective.and_then(|index| self.stalled_collectives.get(index as usize));
+        stalled.filter(|_| call.direction.is_none()).map_or(&call.waiting_for, |stalled| &stalled.absent)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -153,6 +153,10 @@ impl Unpacked {
         self.next_record < self.order.len()
     }
 
+    pub fn records_read(&self) -> usize {
+        self.next_record
+    }
+
     #[inline(always)]
     pub fn shape(&self, index: usize) -> &Shape {
         &self.shapes[index]

@@ -7,6 +7,7 @@
 
 mod bound;
 mod chunk;
+mod communicators;
 mod decode;
 mod definition;
 mod encode;
@@ -29,6 +30,7 @@ mod writer;
 
 pub use bound::{Appender, Destination, SMALLEST_BOUND, Unsealed};
 pub use chunk::{FileHeader, RunId};
+pub use communicators::{CommunicatorCursor, Communicators};
 pub use definition::*;
 pub use encode::{ChunkPlace, Encoder};
 pub use error::Error;
@@ -39,7 +41,7 @@ pub use polls::{BetweenPolls, SPIN_GAP_NS, TIGHT_POLL_NS};
 pub use rank_file::RankFile;
 pub use record::*;
 pub use run::{RankPaths, Run};
-pub use stream::{Call, Decompressor, Event, ThreadStream};
+pub use stream::{Call, Decompressor, Event, Position, ThreadStream};
 pub use strum::VariantArray;
 pub use summary::{Summary, ThreadSummary, Total};
 pub use tick::{Anchor, Tick, TickScale};

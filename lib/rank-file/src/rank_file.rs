@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use crate::bound::{self, Snapshot};
 use crate::chunk::{CHUNK_MAGIC, ChunkHeader, DEFINITION, MEASUREMENTS, RECORDS, read_header};
+use crate::communicators::{Communicators, Place};
 use crate::decode::Scratch;
 use crate::encode::ChunkPlace;
 use crate::measure::Measurements;
 use crate::{
-    CHUNK_RECORDS, ClockSync, CommId, Communicator, Definition, Encoder, End, Error, FileHeader, LiveHeader,
-    MAX_THREADS, MAX_TIME_NS, Module, Process, RankPaths, Record, Summary, ThreadStream, ThreadSummary,
-    TickScale, live,
+    CHUNK_RECORDS, ClockSync, CommId, Definition, Encoder, End, Error, FileHeader, LiveHeader, MAX_THREADS,
+    MAX_TIME_NS, Module, Process, RankPaths, Record, Summary, ThreadStream, ThreadSummary, TickScale, live,
 };
 
 /// Other threads' chunks are stepped over, not indexed, unless they take more than this many bytes.
@@ -27,7 +27,7 @@ pub struct RankFile {
     /// Where two overlap, one was unloaded, and a site within both cannot be told.
     pub modules: Vec<Module>,
     /// A record may name one that is not here, if the file is damaged.
-    pub communicators: Vec<Communicator>,
+    pub communicators: Communicators,
     pub names: BTreeMap<CommId, String>,
     pub labels: BTreeMap<crate::Label, String>,
     pub notices: Vec<String>,
@@ -171,7 +171,7 @@ impl RankFile {
             extent.chunks = extent.chunks.max(thread.next_sequence);
         }
         let unsound =
-            tail.definitions.drain(..).map(|definition| self.define(definition, threads.file.ranks));
+            tail.definitions.drain(..).map(|definition| self.define(definition, threads.file.ranks, None));
         unsound.filter(Option::is_none).count() == 0 && !std::mem::take(&mut tail.is_damaged)
     }
 
@@ -282,7 +282,9 @@ impl RankFile {
                 if let Some(Definition::Bounded { .. }) = definition {
                     return Ok(Framing { tail: Some(end), ..framing });
                 }
-                framing.has_junk |= definition.and_then(|found| self.define(found, expected.ranks)).is_none();
+                let place = Place { file: (&threads.path, &threads.file), chunk: at..end, sound_from };
+                framing.has_junk |=
+                    definition.and_then(|found| self.define(found, expected.ranks, Some(place))).is_none();
             } else if header.kind == MEASUREMENTS {
                 file.seek_relative(header.payload_bytes.into())?;
                 self.measurements.add_chunk(&threads.path, threads.file.salt(), &header, at);
@@ -296,14 +298,11 @@ impl RankFile {
         Ok(Framing { is_torn: at < length, ..framing })
     }
 
-    fn define(&mut self, definition: Definition, ranks: u32) -> Option<()> {
+    fn define(&mut self, definition: Definition, ranks: u32, place: Option<Place<'_>>) -> Option<()> {
         match definition {
             Definition::Process(process) => self.process = process,
             Definition::Module(module) => self.modules.push(module),
-            Definition::Communicator(comm) => {
-                let fits = comm.members.fits(ranks) && comm.remote.iter().all(|remote| remote.fits(ranks));
-                self.communicators.push(fits.then_some(comm)?);
-            }
+            Definition::Communicator(comm) => self.communicators.add(comm, ranks, place)?,
             Definition::Name { comm, name } => drop(self.names.insert(comm, name)),
             Definition::Label { label, text } => drop(self.labels.insert(label, text)),
             Definition::Notice { text } => self.notices.push(text),

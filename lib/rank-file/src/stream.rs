@@ -102,6 +102,15 @@ impl Clone for ThreadStream {
     }
 }
 
+/// The place in a stream just after a call.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Position {
+    next_sequence: u32,
+    /// How many records of the chunk before that have been read.
+    records: usize,
+    now_ns: u64,
+}
+
 enum Refill {
     Loaded,
     AfterGap,
@@ -139,6 +148,30 @@ impl ThreadStream {
     /// The sentence that tells of a [`Event::Gap`] in this stream.
     pub fn gap_note(&self) -> String {
         format!("{} is damaged: some of its calls are lost.", self.path.display())
+    }
+
+    /// Only for a stream that has not been read, or whose last event was a call.
+    pub fn position(&self) -> Position {
+        Position {
+            next_sequence: self.next_sequence,
+            records: self.unpacked.records_read(),
+            now_ns: self.now_ns,
+        }
+    }
+
+    /// Moves a stream that has not been read to where another of the same thread was. It unpacks one chunk.
+    pub fn seek(&mut self, position: Position, decompressor: &mut Decompressor) {
+        let Some(sequence) = position.next_sequence.checked_sub(1) else { return };
+        self.next_sequence = sequence;
+        self.refill(decompressor);
+        while self.unpacked.records_read() < position.records
+            && let Some(index) = self.unpacked.next_record()
+        {
+            if !self.unpacked.shape(index).has_more() {
+                self.unpacked.next_times(index);
+            }
+        }
+        (self.skipping, self.now_ns) = (false, position.now_ns);
     }
 
     #[inline(always)]
@@ -221,7 +254,11 @@ impl ThreadStream {
             if stretch.is_empty() {
                 self.extent.stretches.pop_front();
             }
-            if let Some(header) = header.filter(|h| h.kind == RECORDS && u32::from(h.thread) == self.thread) {
+            let is_own =
+                |header: &ChunkHeader| header.kind == RECORDS && u32::from(header.thread) == self.thread;
+            if let Some(header) =
+                header.filter(|header| is_own(header) && header.sequence >= self.next_sequence)
+            {
                 chunk.resize(header.chunk_bytes() as usize, 0);
                 if file.read_exact_at(chunk, at).is_ok() {
                     return Some((header, self.file.version));

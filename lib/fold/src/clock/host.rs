@@ -11,7 +11,7 @@ pub(super) const MOST_DRIFT: f64 = 1e-3;
 const HEADROOM_NS: i64 = 1 << 50;
 
 /// Turns a host's times into the job's. Never turns a later time into an earlier one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostClock {
     /// What to add to the time `at_ns`.
     pub(super) offset_ns: i64,

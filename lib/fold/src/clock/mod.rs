@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use rankfold_profile::{Clock, Note, NoteKind, Profile};
 use rankfold_rank_file::RankFile;
+use serde::{Deserialize, Serialize};
 
 use self::evidence::{Flight, Hulls};
 pub use self::host::HostClock;
@@ -26,6 +27,7 @@ use crate::model::{Event, Message, RankDefinitions, Sink};
 use crate::workers::Team;
 
 /// The same on every worker.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Clocks {
     hosts: Vec<Host>,
     /// By rank.
@@ -79,6 +81,10 @@ impl Clocks {
                 .for_each(|ranks| host_numbers[ranks.start as usize..ranks.end as usize].fill(number));
         }
         Ok(Self { are_final: hosts.len() < 2, hosts, host_numbers, repaired_hosts: 0 })
+    }
+
+    pub fn are_several(&self) -> bool {
+        self.hosts.len() > 1
     }
 
     pub fn are_final(&self) -> bool {

@@ -24,6 +24,7 @@ struct Reading {
     span_ns: Option<Range<u64>>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Host {
     pub ranks: Vec<Range<u32>>,
     pub clock: HostClock,

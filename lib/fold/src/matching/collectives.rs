@@ -99,6 +99,11 @@ impl Collectives {
     pub fn answer_all(&mut self, roster: &Roster, outbox: &mut Outbox, evidence: &mut Evidence) {
         self.gatherings.drain().for_each(|(_, gathering)| drop(gathering.answer(roster, outbox, evidence)));
     }
+
+    /// The members that have yet to be answered.
+    pub fn waiting(&self) -> impl Iterator<Item = &Arrived> {
+        self.gatherings.values().flat_map(|gathering| &gathering.members)
+    }
 }
 
 impl Gathering {

@@ -21,14 +21,15 @@ struct Endings {
     /// By the number of the request, each with the number of the call that ended it.
     known: FxHashMap<u32, (Operation, u64)>,
     calls: u64,
-    has_gap: bool,
+    /// Nothing more can be learnt.
+    is_final: bool,
 }
 
 impl Sink for Endings {
     #[inline(always)]
     fn event(&mut self, _: &RankDefinitions, event: Event<'_>) {
         match event {
-            Event::Call(_, operations) if !self.has_gap => {
+            Event::Call(_, operations) if !self.is_final => {
                 for operation in operations {
                     let ends = matches!(operation.stage, Stage::Done | Stage::Aborted | Stage::Freed);
                     if ends && is_long_lived(operation, self.calls) {
@@ -37,7 +38,7 @@ impl Sink for Endings {
                 }
                 self.calls += 1;
             }
-            Event::Gap { .. } => self.has_gap = true,
+            Event::Gap { .. } | Event::Bounded { .. } => self.is_final = true,
             _ => {}
         }
     }
@@ -74,14 +75,14 @@ impl Lookahead {
 
     fn new(rank: &RankDefinitions, clock: &HostClock, tables: &mut Tables) -> Self {
         let ranks = rank[CommunicatorId::WORLD].group.size;
-        let (resolver, rank) = Resolver::new(rank.file.clone(), rank.index, ranks, tables);
+        let (resolver, rank) = Resolver::new(rank.file.clone(), rank.index, ranks, clock, tables);
         Self { reader: Reader::new(&rank.file, clock.clone()), resolver, rank, endings: Endings::default() }
     }
 
     /// The stage that will end `started`. `None` if the record breaks off first. The fold has read `calls`.
     fn ending(&mut self, started: &Operation, calls: u64, tables: &mut Tables) -> Option<Operation> {
         let Self { reader, resolver, rank, endings } = self;
-        while !endings.known.contains_key(&started.request) && !endings.has_gap && reader.next_ns().is_some()
+        while !endings.known.contains_key(&started.request) && !endings.is_final && reader.next_ns().is_some()
         {
             resolver.read(reader, (u64::MAX, &mut { RECORDS_AT_A_TIME }), rank, tables, endings);
             if endings.known.len() == endings.known.capacity() || endings.calls < calls {
@@ -89,12 +90,14 @@ impl Lookahead {
                 endings.known.retain(|_, (_, ended)| *ended >= calls);
             }
         }
-        if let Some((ending, _)) = endings.known.remove(&started.request) {
-            return Some(ending);
-        }
         // One that is still active when the rank finalises has been leaked, which is as good as freed.
-        let is_orderly = !endings.has_gap && rank.outcome.lifetime.finalize_ns.is_some();
-        let leaked = resolver.in_slot(started.matching.slot).filter(|_| is_orderly)?;
-        Some(Operation { stage: Stage::Freed, ..*leaked })
+        if !endings.is_final && reader.next_ns().is_none() && rank.outcome.lifetime.finalize_ns.is_some() {
+            let freed = |leaked: &Operation| {
+                (leaked.request, (Operation { stage: Stage::Freed, ..*leaked }, u64::MAX))
+            };
+            endings.known.extend(resolver.active().map(freed));
+            endings.is_final = true;
+        }
+        Some(endings.known.remove(&started.request)?.0)
     }
 }

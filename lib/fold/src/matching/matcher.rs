@@ -57,6 +57,17 @@ impl<S: Sink> Sink for Matching<'_, S> {
                 self.matcher.stop(true, out);
                 self.matcher.pairing.sizes.emit(event, out);
             }
+            Event::Bounded { .. } => {
+                self.matcher.stop(true, out);
+                // Its active requests may still end, but the mailbox has given up on them.
+                let receives = self
+                    .matcher
+                    .links
+                    .iter_mut()
+                    .filter(|link| !matches!(link, Link::None | Link::Ticket(_)));
+                receives.for_each(|link| *link = Link::Stray);
+                out.emit(event);
+            }
             _ => self.matcher.pairing.sizes.emit(event, out),
         }
     }
@@ -78,11 +89,12 @@ fn tell_cancelling(operation: &Operation, ticket: Ticket, step: u64, out: &mut O
 #[cold]
 fn report_stray(operation: &Operation, call: &Call, out: &mut Output<'_, impl Sink>) {
     if !operation.origin.is_paused && call.kind != CallKind::Open && operation.peer != Peer::NONE {
-        out.emit(Event::Unmatched(match (operation.world_peer, operation.action) {
+        let end = match (operation.world_peer, operation.action) {
             (WorldPeer::OtherWorld, _) => Unmatched::OtherWorld,
             (_, Action::Send) => Unmatched::Send,
             _ => Unmatched::Receive,
-        }));
+        };
+        out.unmatched(end, operation.world_peer.rank());
     }
 }
 
@@ -387,7 +399,8 @@ impl Matcher {
             }
         }
         let file = &out.rank.file;
-        self.stop(file.stopped.is_some() || !file.damage.is_empty(), out);
+        self.pairing.is_deaf |= file.stopped.is_some() || !file.damage.is_empty();
+        self.stop(false, out);
     }
 
     /// Gives up on the receives that have not ended. With `has_lost_records`, more may have been posted.
@@ -398,7 +411,7 @@ impl Matcher {
             return;
         }
         self.pairing.cut_receives();
-        if out.rank.outcome.lifetime.finalize_ns.is_none() || out.rank.outcome.has_gap {
+        if out.rank.outcome.lifetime.finalize_ns.is_none() || has_lost_records {
             (0..out.outbox.workers())
                 .for_each(|worker| out.outbox.send(worker, BrokeOff { rank: out.rank.number }));
         }
@@ -426,9 +439,16 @@ impl Matcher {
         self.pairing.pair(progress, out);
     }
 
+    pub fn oldest_ns(&self) -> Option<u64> {
+        self.pairing.oldest_ns()
+    }
+
     /// Whether an active send or receive still lacks its other end, once all have been paired.
-    pub fn is_unmet(&self, operation: &Operation) -> bool {
+    pub fn is_unmet(&self, operation: &Operation, rank: &RankDefinitions) -> bool {
+        let is_message = operation.action == Action::Send || operation.matching.takes_message;
         match self.links[operation.matching.slot as usize] {
+            // Past the bound nothing is matched, so any message may be the one that is lacking.
+            Link::None | Link::Stray if rank.outcome.bounded_ns.is_some() => is_message,
             Link::Ticket(ticket) => operation.action == Action::Send && !self.pairing.waits.was_met(ticket),
             Link::Channel(_, order) | Link::Foreseen(order) => !self.pairing.served.contains(&order),
             Link::Wildcard(..) => true,

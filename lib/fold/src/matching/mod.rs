@@ -17,5 +17,5 @@ mod waits;
 pub use collectives::Collectives;
 pub use lookahead::Lookahead;
 pub use matcher::{Matcher, Matching};
-pub use packets::{Outbox, Output, Packet};
+pub use packets::{Arrived, Outbox, Output, Packet};
 pub use pairing::Progress;

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
-use crate::model::{Event, Point, RankDefinitions, Sink};
+use crate::model::{Event, Point, RankDefinitions, Sink, Unmatched};
 use crate::workers::{Roster, Team};
 
 /// Stands for one of a rank's sends or collectives until an [`Answer`] tells of its other end.
@@ -174,6 +174,17 @@ impl<S: Sink> Output<'_, S> {
     #[inline(always)]
     pub fn emit(&mut self, event: Event<'_>) {
         self.sink.event(self.rank, event);
+    }
+
+    /// Reports an end that has no other at `peer`. If either rank reached its bound on disk, that is to be expected.
+    pub fn unmatched(&mut self, end: Unmatched, peer: Option<u32>) {
+        if ![Some(self.rank.number), peer]
+            .into_iter()
+            .flatten()
+            .any(|rank| self.roster.bounded.contains(rank))
+        {
+            self.emit(Event::Unmatched(end));
+        }
     }
 
     /// `rank` must not be missing.

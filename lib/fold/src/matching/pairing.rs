@@ -35,7 +35,9 @@ enum Partner {
         is_ambiguous: bool,
     },
     /// Its send will never come.
-    Missing,
+    Missing {
+        source: u32,
+    },
 }
 
 /// A receive that may be paired before it ends. Its message is reported when both have happened.
@@ -71,7 +73,7 @@ fn answer(send: &Sent, posted: Point, out: &mut Output<'_, impl Sink>) {
 #[inline(never)]
 fn strand(send: &Sent, posted: Point, out: &mut Output<'_, impl Sink>) {
     if send.flags & (Sent::PAUSED | Sent::OPEN) == 0 {
-        out.emit(Event::Unmatched(Unmatched::Send));
+        out.unmatched(Unmatched::Send, Some(send.from.rank));
     }
     answer(send, posted, out);
 }
@@ -106,6 +108,16 @@ impl Pairing {
     /// Lets `receive` be paired although it has not ended. Its entry in the mailbox must be marked as foreseen.
     pub fn foresee(&mut self, receive: Receive) {
         self.foreseen.insert(receive.order, Foreseen { receive, partner: None });
+    }
+
+    /// The time of the earliest call or send that is not settled yet.
+    pub fn oldest_ns(&self) -> Option<u64> {
+        let queued = self.mailbox.channels().filter_map(|(_, channel)| channel.sends.front());
+        let paired = self.foreseen.values().filter_map(|foreseen| match &foreseen.partner {
+            Some(Partner::Send { send, .. }) => Some(send),
+            _ => None,
+        });
+        queued.chain(paired).map(|send| send.from.ns).chain(self.waits.oldest_ns()).min()
     }
 
     /// Marks the receives that have not ended as never to end.
@@ -164,12 +176,13 @@ impl Pairing {
                 return;
             }
             let Some(&send) = channel.sends.front() else {
-                if !(out.roster.is_broken(channel.envelope.source) || progress.is_all_read()) {
+                let source = channel.envelope.source;
+                if !(out.roster.is_broken(source) || progress.is_all_read()) {
                     return;
                 }
                 channel.receives.pop_front();
                 self.mailbox.removed += 1;
-                self.report_apart(&receive, Partner::Missing, out);
+                self.report_apart(&receive, Partner::Missing { source }, out);
                 continue;
             };
             // If this receive did not take the send, the sender began to cancel that before the receive ended.
@@ -204,12 +217,12 @@ impl Pairing {
                     self.end_foreseen(receive.order, out);
                 }
             }
-            (_, Partner::Missing) => {
+            (_, Partner::Missing { source }) => {
                 if receive.awaits_size {
                     self.sizes.give(receive.order, receive.bytes, receive.posted.ns, out);
                 }
                 if matches!(receive.state, State::Completed(_)) && !receive.is_paused {
-                    out.emit(Event::Unmatched(Unmatched::Receive));
+                    out.unmatched(Unmatched::Receive, Some(source));
                 }
                 if let State::Completed(call) | State::Probed(call) = receive.state {
                     self.waits.release(call, out);

@@ -97,6 +97,11 @@ impl Waits {
         &self.calls[id.0 as usize].call
     }
 
+    /// When the earliest call that is still kept began.
+    pub fn oldest_ns(&self) -> Option<u64> {
+        self.calls.iter().map(|(_, kept)| kept.call.begin_ns).min()
+    }
+
     pub fn drop_ticket(&mut self, Ticket(ticket): Ticket) {
         match &mut self.tickets[ticket as usize] {
             TicketState::Answered(_) => drop(self.tickets.remove(ticket as usize)),

@@ -12,6 +12,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::group::Group;
+use super::ids::{CommunicatorId, SiteId, SubjectId};
 use super::measured::Stacks;
 use super::outcome::Outcome;
 use super::spans::{Span, SpanKind, Subject};
@@ -145,19 +146,8 @@ pub enum Track<'a> {
     Queue(&'a str),
 }
 
-macro_rules! ids {
+macro_rules! indexed {
     ($($id:ident => $table:ident: $definition:ident,)*) => {$(
-        #[doc = concat!("One rank's number for a [`", stringify!($definition), "`].")]
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        pub struct $id(pub u32);
-
-        impl $id {
-            #[inline(always)]
-            pub fn index(self) -> usize {
-                self.0 as usize
-            }
-        }
-
         impl Index<$id> for RankDefinitions {
             type Output = $definition;
 
@@ -169,16 +159,10 @@ macro_rules! ids {
     )*};
 }
 
-ids! {
+indexed! {
     SiteId => sites: Site,
     CommunicatorId => communicators: Communicator,
     SubjectId => subjects: Subject,
-}
-
-impl CommunicatorId {
-    /// Also stands for one whose definition is lost.
-    pub const NONE: Self = Self(0);
-    pub const WORLD: Self = Self(1);
 }
 
 /// A call of one function from one address, or the place of a span.

@@ -10,8 +10,8 @@ use rankfold_profile::WaitKind;
 use rankfold_rank_file::Peer;
 use serde::{Deserialize, Serialize};
 
-use super::definitions::{CommunicatorId, SiteId};
-use super::group::WorldPeer;
+use super::group::{Side, WorldPeer};
+use super::ids::{CommunicatorId, SiteId};
 use super::measured::{Readings, Sample};
 use super::spans::Span;
 use super::tree::NodeId;
@@ -31,6 +31,12 @@ pub enum Event<'a> {
         track: u32,
         ns: u64,
     },
+    /// The rank has reached its bound on disk at this time. Few of its later calls are events, and none is matched.
+    Bounded {
+        ns: u64,
+    },
+    /// What the other calls add up to. These come as the rank ends.
+    Totals(&'a Totals),
     /// Comes at the receiver.
     Message(&'a Message),
     Unmatched(Unmatched),
@@ -48,24 +54,33 @@ pub enum Event<'a> {
     Readings(&'a Readings<'a>),
 }
 
-/// A copy of one of the events that come in order within a track.
+/// A copy of an event that has to wait.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum OwnedEvent {
+pub(crate) enum OwnedEvent {
     Call(Call, Vec<Operation>),
     Begin(Span),
     Span(Span),
+    InMpi(InMpi),
     Gap { track: u32, ns: u64 },
+    Message(Message),
+    Dependency(Dependency),
+    Wait(Wait),
 }
 
 impl OwnedEvent {
+    /// `None` for an event that neither has a length nor must stay in order.
     pub fn of(event: Event<'_>) -> Option<Self> {
-        match event {
-            Event::Call(call, operations) => Some(Self::Call(*call, operations.to_vec())),
-            Event::Begin(span) => Some(Self::Begin(*span)),
-            Event::Span(span) => Some(Self::Span(*span)),
-            Event::Gap { track, ns } => Some(Self::Gap { track, ns }),
-            _ => None,
-        }
+        Some(match event {
+            Event::Call(call, operations) => Self::Call(*call, operations.to_vec()),
+            Event::Begin(span) => Self::Begin(*span),
+            Event::Span(span) => Self::Span(*span),
+            Event::InMpi(busy) => Self::InMpi(busy.clone()),
+            Event::Gap { track, ns } => Self::Gap { track, ns },
+            Event::Message(message) => Self::Message(*message),
+            Event::Dependency(dependency) => Self::Dependency(*dependency),
+            Event::Wait(wait) => Self::Wait(*wait),
+            _ => return None,
+        })
     }
 
     pub fn event(&self) -> Event<'_> {
@@ -73,7 +88,11 @@ impl OwnedEvent {
             Self::Call(call, operations) => Event::Call(call, operations),
             Self::Begin(span) => Event::Begin(span),
             Self::Span(span) => Event::Span(span),
+            Self::InMpi(busy) => Event::InMpi(busy),
             &Self::Gap { track, ns } => Event::Gap { track, ns },
+            Self::Message(message) => Event::Message(message),
+            Self::Dependency(dependency) => Event::Dependency(dependency),
+            Self::Wait(wait) => Event::Wait(wait),
         }
     }
 }
@@ -259,35 +278,25 @@ pub struct Role {
     pub side: Side,
 }
 
-/// One of the groups of a communicator.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Side {
-    /// The one group of an intra-communicator.
-    #[default]
-    Only,
-    /// In an inter-communicator, the group whose first member has the lower world rank.
-    Low,
-    High,
-}
-
-impl Side {
-    pub const ALL: [Self; 3] = [Self::Only, Self::Low, Self::High];
-
-    /// The side that this one takes its data from.
-    pub fn giver(self) -> Self {
-        match self {
-            Self::Only => Self::Only,
-            Self::Low => Self::High,
-            Self::High => Self::Low,
-        }
-    }
+/// A thread's calls at one site and on one communicator, from when its rank reached its bound on disk.
+#[derive(Clone, Debug)]
+pub struct Totals {
+    pub origin: Origin,
+    pub communicator: CommunicatorId,
+    /// Within which they were made.
+    pub time: Range<u64>,
+    pub calls: u64,
+    pub inside_ns: u64,
+    pub messages_sent: u64,
+    pub sent: u64,
+    pub received: u64,
 }
 
 /// Time in which some thread of the rank was in MPI. No moment is in two that are whole.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InMpi {
     pub time: Range<u64>,
-    /// In parts of [`Self::WHOLE`]. It is less for polls with work between them.
+    /// In parts of [`Self::WHOLE`]. It is less for polls with work between them, and for [`Totals`].
     pub share: u64,
 }
 

@@ -6,7 +6,6 @@ use rankfold_profile::RankSet;
 use rankfold_rank_file::{MemberRun, Members, Peer};
 use serde::{Deserialize, Serialize};
 
-use super::event::Side;
 use crate::workers::Roster;
 
 /// Where a peer is.
@@ -22,6 +21,30 @@ impl WorldPeer {
     #[inline(always)]
     pub fn rank(self) -> Option<u32> {
         if let Self::Rank(rank) = self { Some(rank) } else { None }
+    }
+}
+
+/// One of the groups of a communicator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Side {
+    /// The one group of an intra-communicator.
+    #[default]
+    Only,
+    /// In an inter-communicator, the group whose first member has the lower world rank.
+    Low,
+    High,
+}
+
+impl Side {
+    pub const ALL: [Self; 3] = [Self::Only, Self::Low, Self::High];
+
+    /// The side that this one takes its data from.
+    pub fn giver(self) -> Self {
+        match self {
+            Self::Only => Self::Only,
+            Self::Low => Self::High,
+            Self::High => Self::Low,
+        }
     }
 }
 

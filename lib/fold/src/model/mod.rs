@@ -3,6 +3,7 @@
 mod definitions;
 mod event;
 mod group;
+mod ids;
 mod measured;
 mod outcome;
 mod sink;
@@ -11,9 +12,11 @@ mod tree;
 
 pub use definitions::*;
 pub use event::*;
-pub use group::{Group, WorldPeer};
+pub use group::{Group, Side, WorldPeer};
+pub use ids::*;
 pub use measured::*;
 pub use outcome::*;
+pub(crate) use sink::Apart;
 pub use sink::Sink;
 pub use spans::*;
 pub use tree::{NodeId, Tree};

@@ -7,11 +7,16 @@ use rankfold_mpi_api::Function;
 use rankfold_profile::{OpenCall, RegionMistakes, ThreadTime};
 use serde::{Deserialize, Serialize};
 
-use super::definitions::{CommunicatorId, SiteId, SubjectId};
+use super::ids::{CommunicatorId, SiteId, SubjectId};
 
+/// A fold that reads only a window is sure of no more than the first three fields.
 #[derive(Clone, Default)]
 pub struct Outcome {
     pub lifetime: Lifetime,
+    /// By thread, the time from its first event to its last. It is empty for one that has none.
+    pub extents: Vec<Range<u64>>,
+    /// When it reached its bound on disk, if it did.
+    pub bounded_ns: Option<u64>,
     /// Records are missing through damage that only showed as they were read.
     pub has_gap: bool,
     /// How many events of sources other than MPI it recorded.

@@ -37,7 +37,6 @@ impl<A: Sink, B: Sink> Sink for (A, B) {
         self.1.begin(job);
     }
 
-    #[inline(always)]
     fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
         self.0.event(rank, event);
         self.1.event(rank, event);
@@ -49,34 +48,11 @@ impl<A: Sink, B: Sink> Sink for (A, B) {
     }
 }
 
-impl<S: Sink + ?Sized> Sink for &mut S {
-    fn begin(&mut self, job: &Job) {
-        S::begin(self, job);
-    }
+/// Calls a sink through a pointer. Sinks are inlined wherever an event is emitted, which rare paths are not worth.
+pub(crate) struct Apart<'a>(pub &'a mut dyn Sink);
 
-    #[inline(always)]
+impl Sink for Apart<'_> {
     fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
-        S::event(self, rank, event);
-    }
-
-    fn end_round(&mut self, team: &mut Team<'_>, job: &Job) -> Result<(), Error> {
-        S::end_round(self, team, job)
-    }
-}
-
-impl<S: Sink> Sink for Option<S> {
-    fn begin(&mut self, job: &Job) {
-        self.iter_mut().for_each(|sink| sink.begin(job));
-    }
-
-    #[inline(always)]
-    fn event(&mut self, rank: &RankDefinitions, event: Event<'_>) {
-        if let Some(sink) = self {
-            sink.event(rank, event);
-        }
-    }
-
-    fn end_round(&mut self, team: &mut Team<'_>, job: &Job) -> Result<(), Error> {
-        self.as_mut().map_or(Ok(()), |sink| sink.end_round(team, job))
+        self.0.event(rank, event);
     }
 }

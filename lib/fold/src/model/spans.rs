@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rankfold_profile::summed;
 use serde::{Deserialize, Serialize};
 
-use super::definitions::{SiteId, SubjectId};
+use super::ids::{SiteId, SubjectId};
 use super::tree::NodeId;
 
 /// How the spans of a category lie on their track.

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rankfold_profile::text::{count, counted};
+use rankfold_profile::text::{count, counted, duration};
 use rankfold_profile::{Note, NoteKind, Profile, RankSet};
 use serde::{Deserialize, Serialize};
 
 use super::tallies::Tallies;
 use crate::error::Error;
-use crate::model::Definitions;
+use crate::model::{Definitions, Job};
 use crate::workers::{Team, merge_maps};
 
 const MOST_DAMAGED_FILES: usize = 100;
@@ -30,6 +30,8 @@ struct NoteSums {
     paused: Vec<u32>,
     with_gaps: Vec<u32>,
     forgot_causes: bool,
+    /// When the first rank reached its bound on disk.
+    bounded_ns: Option<u64>,
 }
 
 impl NoteSums {
@@ -39,6 +41,7 @@ impl NoteSums {
         self.paused.extend(other.paused);
         self.with_gaps.extend(other.with_gaps);
         self.forgot_causes |= other.forgot_causes;
+        self.bounded_ns = self.bounded_ns.into_iter().chain(other.bounded_ns).min();
     }
 }
 
@@ -82,6 +85,7 @@ pub fn fill(
         own.paused.extend((tallies.paused_calls > 0).then_some(rank.number));
         own.with_gaps.extend(rank.is_damaged().then_some(rank.number));
         own.forgot_causes |= tallies.forgot_causes;
+        own.bounded_ns = own.bounded_ns.into_iter().chain(rank.outcome.bounded_ns).min();
     }
     let Some(sums) = team.reduce(own, NoteSums::merge)? else { return Ok(()) };
     profile.job.complete &= sums.stopped.is_empty() && sums.with_gaps.is_empty();
@@ -112,6 +116,16 @@ pub fn fill(
     }
     for (reason, ranks) in sums.stopped {
         note(NoteKind::Lost, format!("Calls of {} are missing: {reason}.", phrase(ranks)));
+    }
+    if let Some(ns) = sums.bounded_ns {
+        let Job { wall, roster, .. } = &definitions.job;
+        let [detailed, whole] = [ns, wall.end].map(|ns| duration(ns.saturating_sub(wall.start)));
+        let text = format!(
+            "The files of {} reached their bound on disk. Counts, bytes and times by call site cover the whole run, \
+             but waits, messages, regions and the timeline only its first {detailed} of {whole}. Raise --max-disk for more.",
+            roster.bounded.phrase()
+        );
+        note(NoteKind::Lost, text);
     }
     if !sums.paused.is_empty() {
         let text = "Calls made meanwhile are not counted, but efficiency covers the whole run";

@@ -88,6 +88,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_rank_that_waits_for_all_others_keeps_a_few_and_the_main_one() {
+        const RANKS: u32 = 16_384;
+        let mut table = PeerTable::default();
+        for peer in 0..RANKS {
+            table.add_within(64, peer, 100, RANKS);
+            table.add_within(64, 77, 10, RANKS);
+        }
+        assert!(table.dense.is_empty() && table.sparse.len() <= 64);
+        assert_eq!(table.iter().max_by_key(|&(_, ns)| ns), Some((77, 100 + 10 * u64::from(RANKS))));
+    }
+
+    #[test]
     fn a_count_carries_past_32_bits() {
         let mut pair = PairTraffic { high: 5, count_low: u32::MAX };
         pair.add_message(1 << 40);

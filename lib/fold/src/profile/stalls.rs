@@ -79,7 +79,7 @@ impl Stalls {
     pub fn complete(&self, stall: Stall, call: &mut OpenCall) {
         if let Ok(index) = self.0.binary_search_by_key(&(stall.meeting, stall.function), |(key, _)| *key) {
             call.collective = Some(index as u32);
-            if call.waiting_for.is_empty() {
+            if call.direction.is_none() {
                 let absent = self.0[index].1.absent.ranges();
                 call.waiting_for = RankSet::from_ranges(absent.iter().take(MOST_RANGES_REPEATED).cloned());
             }

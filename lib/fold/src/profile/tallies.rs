@@ -9,7 +9,7 @@ use crate::bins::TimeBins;
 use crate::list::at;
 use crate::model::{
     Action, Call, CallKind, CommunicatorId, Event, Job, Message, Operation, Origin, RankDefinitions, SiteId,
-    Span, SpanKind, Stage, SubjectId, Unmatched, Wait, Within,
+    Span, SpanKind, Stage, SubjectId, Totals, Unmatched, Wait, Within,
 };
 
 /// The heat map has at most this many rows of ranks.
@@ -144,6 +144,19 @@ impl RankTallies {
     }
 
     #[cold]
+    fn add_totals(&mut self, totals: &Totals) {
+        let Totals { origin, communicator, calls, inside_ns, messages_sent, sent, received, .. } = *totals;
+        if origin.is_paused {
+            self.paused_calls = self.paused_calls.saturating_add(calls);
+            return;
+        }
+        let more = Tally { calls, time_ns: inside_ns, bytes_sent: sent, bytes_received: received };
+        self.both(origin.site, communicator).into_iter().for_each(|tally| tally.add(&more));
+        let messages = &mut self.sites[origin.site.index()].messages_sent;
+        *messages = messages.saturating_add(messages_sent);
+    }
+
+    #[cold]
     fn take_back(&mut self, send: &Operation) {
         for tally in self.both(send.origin.site, send.communicator) {
             tally.bytes_sent = tally.bytes_sent.saturating_sub(send.sent);
@@ -258,6 +271,7 @@ impl Tallies {
             Event::Received { origin, communicator, bytes, .. } => {
                 self.ranks[rank.index].add_bytes(origin, communicator, (0, bytes));
             }
+            Event::Totals(totals) => self.ranks[rank.index].add_totals(totals),
             Event::Wait(wait) => self.add_wait(rank, wait),
             _ => {}
         }

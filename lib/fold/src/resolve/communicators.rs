@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rankfold_rank_file::{CommId, Members};
+use rankfold_rank_file::{CommId, CommunicatorCursor, Members};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,8 @@ pub struct Communicators {
     /// How many definitions have been read, and the highest number among them.
     read: usize,
     highest: u32,
+    #[serde(skip)]
+    cursor: CommunicatorCursor,
     /// By the address of a group and by name.
     #[serde(skip)]
     ids: FxHashMap<(usize, Arc<str>), CommunicatorId>,
@@ -71,8 +73,8 @@ impl Communicators {
         rank.communicators = vec![Communicator::default(), Communicator { group, name }];
         let fixed =
             [CommunicatorId::NONE, CommunicatorId::WORLD].map(|id| Membership { id, ..Default::default() });
-        let (others, freed, ids) = Default::default();
-        Self { fixed, others, freed, read: 0, highest: 0, ids }
+        let (others, freed, cursor, ids) = Default::default();
+        Self { fixed, others, freed, read: 0, highest: 0, cursor, ids }
     }
 
     #[inline(always)]
@@ -97,7 +99,7 @@ impl Communicators {
         table: &mut GroupTable,
     ) -> Option<(CommId, Membership)> {
         let defined = loop {
-            let next = rank.file.communicators.get(self.read)?.clone();
+            let next = rank.file.communicators.next(&mut self.cursor)?;
             self.read += 1;
             if next.id > CommId::WORLD {
                 break next;
@@ -111,6 +113,13 @@ impl Communicators {
             CommunicatorId(rank.communicators.len() as u32 - 1)
         });
         Some((defined.id, Membership { id, identity: defined.identity, ..Membership::default() }))
+    }
+
+    /// Gives `saved` what was not saved with it. This one must be new.
+    pub fn restore(&mut self, saved: &mut Self, rank: &mut RankDefinitions, table: &mut GroupTable) {
+        // Reading the same definitions again gives them the same ids.
+        while self.read < saved.read && self.read_next(rank, table).is_some() {}
+        (saved.cursor, saved.ids) = (std::mem::take(&mut self.cursor), std::mem::take(&mut self.ids));
     }
 
     pub fn free(&mut self, id: CommId) {

@@ -15,7 +15,7 @@ mod sites;
 mod stuck;
 mod time_in_mpi;
 
-pub use reader::Reader;
+pub use reader::{Reader, SavedReader};
 pub use resolver::{Resolver, Tables};
 pub use sites::{ModuleKey, SiteTable, place_of};
 pub use stuck::Unreturned;

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rankfold_rank_file::{Call, Decompressor, Event, Mode, Op, RankFile, Shape, ThreadStream};
+use rankfold_rank_file::{Call, Decompressor, Event, Mode, Op, Position, RankFile, Shape, ThreadStream};
+use serde::{Deserialize, Serialize};
 
 use crate::clock::{HostClock, start_ns};
 
@@ -36,6 +37,24 @@ pub struct Reader {
     clock: HostClock,
 }
 
+/// Where a reader is.
+#[derive(Serialize, Deserialize)]
+pub struct SavedReader {
+    /// Those of the threads that have not ended.
+    cursors: Vec<SavedCursor>,
+    entered: Vec<(u64, usize)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedCursor {
+    index: usize,
+    turn_ns: u64,
+    position: Position,
+    /// The entry, exit, count and time inside of the call ahead, and its shapes.
+    ahead: Option<[u64; 4]>,
+    shapes: Vec<Shape>,
+}
+
 #[inline(always)]
 fn turn_ns(call: &Call<'_>) -> u64 {
     if call.shapes[0].mode() == Mode::Blocking { call.enter_ns } else { call.leave_ns }
@@ -51,6 +70,38 @@ impl Reader {
             entered: Vec::new(),
             clock,
         }
+    }
+
+    pub fn saved(&self) -> SavedReader {
+        let cursor = |&Reverse((turn_ns, index)): &Reverse<(u64, usize)>| {
+            let Cursor { stream, ahead, shapes } = &self.cursors[index];
+            let ahead = ahead.map(|call| [call.enter_ns, call.leave_ns, call.calls, call.inside_ns]);
+            SavedCursor { index, turn_ns, position: stream.position(), ahead, shapes: shapes.clone() }
+        };
+        SavedReader { cursors: self.queue.iter().map(cursor).collect(), entered: self.entered.clone() }
+    }
+
+    pub fn restore(&mut self, saved: SavedReader, file: &RankFile, decompressor: &mut Decompressor) {
+        *self =
+            Self { queue: BinaryHeap::new(), entered: saved.entered, ..Self::new(file, self.clock.clone()) };
+        for SavedCursor { index, turn_ns, position, ahead, shapes } in saved.cursors {
+            let cursor = &mut self.cursors[index];
+            cursor.stream.seek(position, decompressor);
+            cursor.ahead = ahead.map(|[enter_ns, leave_ns, calls, inside_ns]| Call {
+                shapes: &[],
+                enter_ns,
+                leave_ns,
+                calls,
+                inside_ns,
+            });
+            cursor.shapes = shapes;
+            self.queue.push(Reverse((turn_ns, index)));
+        }
+    }
+
+    /// The entry of the earliest call that has yet to have its turn although it began before [`Self::next_ns`].
+    pub fn oldest_ns(&self) -> Option<u64> {
+        self.entered.iter().map(|&(enter_ns, _)| self.clock.common(enter_ns)).min()
     }
 
     pub fn clock(&self) -> &HostClock {

@@ -87,10 +87,6 @@ impl Requests {
         }
     }
 
-    pub fn in_slot(&self, slot: u32) -> Option<&Request> {
-        Some(&self.slots.get(slot as usize)?.request)
-    }
-
     pub fn clear(&mut self) {
         (self.queues, self.slots) = Default::default();
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankfold_mpi_api::Function;
+use rankfold_mpi_api::{Function, Kind, Role, Row};
 use rankfold_rank_file::{self as file, ANY_TAG, Decompressor, Mode, Op, Peer, RankFile, SPIN_GAP_NS, Shape};
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,8 @@ use super::stuck::Unreturned;
 use super::time_in_mpi::TimeInMpi;
 use crate::clock::HostClock;
 use crate::model::{
-    Action, Call, CallKind, CommunicatorId, Event, NodeId, Operation, Origin, PollsBefore, RankDefinitions,
-    Sink, SiteId, Stretch,
+    Action, Call, CallKind, CommunicatorId, Event, InMpi, NodeId, Operation, Origin, PollsBefore,
+    RankDefinitions, Sink, SiteId, Stretch, Totals,
 };
 
 /// A thread that polled this shortly before its rank's last sign of life is taken to poll still.
@@ -65,6 +65,8 @@ pub struct Resolver {
     pub counted_calls: u64,
     /// The end of the main thread's last call before a gap whose end is not yet known.
     gap_from_ns: Option<u64>,
+    /// It has been read up to where it reached its bound on disk.
+    is_past_bound: bool,
 }
 
 impl Resolver {
@@ -73,11 +75,25 @@ impl Resolver {
         file: Arc<RankFile>,
         index: usize,
         ranks: u32,
+        clock: &HostClock,
         tables: &mut Tables,
     ) -> (Self, RankDefinitions) {
         let mut rank = RankDefinitions { number: file.rank, index, file, ..RankDefinitions::default() };
+        let (file, threads) = (&rank.file, rank.threads() as usize);
+        rank.outcome.lifetime.alive_ns = clock.common(file.alive_ns);
+        rank.outcome.bounded_ns = file.summary.as_ref().map(|summary| clock.common(summary.from_ns));
+        rank.outcome.extents = vec![0..0; threads];
+        for stream in &file.threads {
+            let open = stream.open_call.as_ref().map(|open| open.enter_ns..file.alive_ns);
+            if let Some(extent) =
+                stream.span_ns.clone().into_iter().chain(open).reduce(|first, last| first.start..last.end)
+            {
+                rank.outcome.extents[stream.thread as usize] =
+                    clock.common(extent.start)..clock.common(extent.end);
+            }
+        }
         let resolver = Self {
-            threads: vec![Thread::default(); rank.threads() as usize],
+            threads: vec![Thread::default(); threads],
             sites: Sites::default(),
             operations: Operations::new(Communicators::new(ranks, &mut rank, &mut tables.groups)),
             time_in_mpi: TimeInMpi::default(),
@@ -85,6 +101,7 @@ impl Resolver {
             calls: 0,
             counted_calls: 0,
             gap_from_ns: None,
+            is_past_bound: false,
         };
         (resolver, rank)
     }
@@ -113,6 +130,7 @@ impl Resolver {
         sink: &mut impl Sink,
     ) -> Vec<Unreturned> {
         let Tables { sites, groups, operations, .. } = tables;
+        Resolving { resolver: self, rank, sites, groups, operations, sink }.pass_bound(u64::MAX);
         let unreturned =
             Resolving { resolver: self, rank, sites, groups, operations, sink }.open_calls(clock);
 
@@ -131,15 +149,25 @@ impl Resolver {
         outcome.last_call = last_calls.max_by_key(|&(_, leave_ns)| leave_ns);
         outcome.collectives =
             self.operations.communicators.all().map(|own| (own.identity, own.collectives)).collect();
-        self.end_spans(silent_ns, rank, sink);
+        if let Some(marks) = &mut self.marks {
+            marks.finish(silent_ns, rank, sink);
+        }
+        Resolving { resolver: self, rank, sites, groups, operations, sink }.emit_totals();
         unreturned
     }
 
-    /// Ends the spans that are still open.
-    pub fn end_spans(&mut self, end_ns: u64, rank: &mut RankDefinitions, sink: &mut impl Sink) {
-        if let Some(marks) = &mut self.marks {
-            marks.finish(end_ns, rank, sink);
+    /// Takes the place of this one, which must be new. The rank's sites must be those that were saved with it.
+    pub fn restore(&mut self, mut saved: Self, rank: &mut RankDefinitions, tables: &mut Tables) {
+        self.operations.communicators.restore(&mut saved.operations.communicators, rank, &mut tables.groups);
+        for site in &mut rank.sites {
+            *site = tables.sites.define(site.function, site.address, &rank.file.modules);
         }
+        *self = saved;
+    }
+
+    /// The start of the earliest polls that a later call may turn out to have waited in.
+    pub fn oldest_ns(&self) -> Option<u64> {
+        self.threads.iter().filter_map(|thread| Some(thread.polling?.begin_ns)).min()
     }
 
     /// How many calls and runs of polls it has read.
@@ -150,10 +178,6 @@ impl Resolver {
     /// The operations of the rank's active requests, in no order.
     pub fn active(&self) -> impl Iterator<Item = &Operation> {
         self.operations.requests.iter().map(|request| &request.operation)
-    }
-
-    pub fn in_slot(&self, slot: u32) -> Option<&Operation> {
-        Some(&self.operations.requests.in_slot(slot)?.operation)
     }
 
     pub fn active_count(&self) -> usize {
@@ -177,6 +201,9 @@ impl<S: Sink> Listener for Resolving<'_, S> {
         let Some(last) = read.shapes.last() else { return };
         if !last.is_mpi() {
             return self.mark(thread, read);
+        }
+        if self.rank.outcome.bounded_ns.is_some() {
+            self.pass_bound(read.enter_ns);
         }
         let mut call = self.place_in_time(thread, last, read);
         let (operations, mut applying) = self.applying(&call);
@@ -245,6 +272,86 @@ impl<S: Sink> Resolving<'_, S> {
             groups: self.groups,
         };
         (&mut self.resolver.operations, applying)
+    }
+
+    /// Must come before each call of a rank that reached its bound on disk.
+    #[cold]
+    fn pass_bound(&mut self, now_ns: u64) {
+        let Some(ns) = self.rank.outcome.bounded_ns.filter(|&ns| ns <= now_ns) else { return };
+        let Resolver { threads, operations, marks, is_past_bound, .. } = self.resolver;
+        // Any number of calls may have come between those that are left.
+        threads.iter_mut().for_each(|thread| {
+            (thread.last_site, thread.polling) = (None, thread.polling.filter(|polls| polls.begin_ns >= ns))
+        });
+        if std::mem::replace(is_past_bound, true) {
+            return;
+        }
+        let sink = &mut *self.sink;
+        if let Some(marks) = marks {
+            (0..threads.len() as u32).for_each(|thread| marks.cut(thread, ns, self.rank, sink));
+        }
+        // With its count of collectives right, a hang in one can still be told from the other members'.
+        let file = self.rank.file.clone();
+        for total in
+            file.summary.iter().flat_map(|summary| &summary.threads).flat_map(|thread| &thread.totals)
+        {
+            let is_collective = |row: &Row| {
+                matches!(row.kind, Kind::Collective(_) | Kind::Together | Kind::Copy)
+                    && !row.has(Role::Prepared)
+            };
+            if Function(total.shape.id).row().is_some_and(is_collective) {
+                let count =
+                    &mut operations.communicators.get(total.shape.comm, self.rank, self.groups).collectives;
+                *count = count.saturating_add(total.calls);
+            }
+        }
+        sink.event(self.rank, Event::Bounded { ns });
+    }
+
+    /// The rank's lifetime must have its end.
+    fn emit_totals(&mut self) {
+        let (file, lifetime) = (self.rank.file.clone(), &mut self.rank.outcome.lifetime);
+        let Some((summary, from_ns)) = file.summary.as_ref().zip(self.rank.outcome.bounded_ns) else {
+            return;
+        };
+        let time = from_ns.clamp(lifetime.start_ns, lifetime.end_ns)..lifetime.end_ns;
+        // Whether threads were in MPI at the same time is not recorded.
+        let busy_ns = summary
+            .threads
+            .iter()
+            .map(|thread| thread.busy_ns)
+            .fold(0, u64::saturating_add)
+            .min(time.end - time.start);
+        lifetime.mpi_ns += busy_ns;
+        let share =
+            (InMpi::WHOLE as f64 * busy_ns as f64 / (time.end - time.start).max(1) as f64).round() as u64;
+        self.sink.event(self.rank, Event::InMpi(&InMpi { time: time.clone(), share }));
+        for thread in &summary.threads {
+            for &file::Total { shape, calls, messages, inside_ns } in &thread.totals {
+                let site = self.resolver.sites.site(&shape, self.rank, self.sites);
+                let totals = Totals {
+                    origin: Origin {
+                        track: thread.thread,
+                        site,
+                        region: NodeId::ROOT,
+                        is_paused: shape.is_hidden(),
+                    },
+                    communicator: self
+                        .resolver
+                        .operations
+                        .communicators
+                        .get(shape.comm, self.rank, self.groups)
+                        .id,
+                    time: time.clone(),
+                    calls,
+                    inside_ns,
+                    messages_sent: messages,
+                    sent: shape.bytes,
+                    received: shape.received,
+                };
+                self.sink.event(self.rank, Event::Totals(&totals));
+            }
+        }
     }
 
     #[inline(never)]

@@ -9,9 +9,10 @@ use rankfold_rank_file::RankFile;
 use serde::{Deserialize, Serialize};
 
 use super::rank::Rank;
-use crate::clock::{Clocks, Evidence};
+use super::sinks::Sinks;
+use crate::clock::Clocks;
 use crate::error::Error;
-use crate::matching::{Collectives, Outbox, Output, Packet, Progress};
+use crate::matching::{Arrived, Collectives, Outbox, Output, Packet, Progress};
 use crate::model::{Definitions, Job, Sink, Stacks};
 use crate::resolve::{SiteTable, Tables};
 use crate::timeline::TimelineOptions;
@@ -29,20 +30,24 @@ const RANKS_IN_CACHE: usize = 128;
 const FULL_LOAD: u64 = 1 << 10;
 const FIRST_WIDTH_NS: u64 = 1_000_000;
 
-/// What all workers must agree on after a round.
+/// What all workers agree on after a round.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Status {
+pub struct Status {
     /// The turn of the earliest call not yet read. `u64::MAX` at the end.
-    next_ns: u64,
+    pub next_ns: u64,
     /// The largest of any worker.
     load: u64,
-    calls_read: u64,
+    /// In this round.
+    pub records: u64,
+    /// Since the start.
+    pub calls_read: u64,
 }
 
 impl Status {
     fn merge(&mut self, other: Self) {
         self.next_ns = self.next_ns.min(other.next_ns);
         self.load = self.load.max(other.load);
+        self.records += other.records;
         self.calls_read += other.calls_read;
     }
 
@@ -56,10 +61,15 @@ impl Status {
 
 pub struct Worker {
     pub job: Job,
-    ranks: Vec<Rank>,
-    tables: Tables,
+    pub ranks: Vec<Rank>,
+    pub tables: Tables,
     outbox: Outbox,
-    collectives: Collectives,
+    pub collectives: Collectives,
+    /// The next round's horizon lies `width_ns` after `next_ns`.
+    next_ns: u64,
+    width_ns: u64,
+    /// Checkpoints are being taken.
+    pub keeps_crossings: bool,
 }
 
 /// The earliest and the latest of all workers' times.
@@ -81,13 +91,11 @@ impl Worker {
             (Tables::default(), Vec::with_capacity(files.len()), (u64::MAX, 0));
         for (index, file) in files.iter().enumerate() {
             let rank = Rank::new(file, index, ranks, clocks.of(file.rank), &mut tables);
-            let spans = file.threads.iter().filter_map(|stream| Some(stream.span_ns.as_ref()?.start));
-            let opens = file.threads.iter().filter_map(|stream| Some(stream.open_call.as_ref()?.enter_ns));
-            if let Some(first_ns) = spans.chain(opens).chain(file.process.started_ns).min() {
-                cover(
-                    &mut wall,
-                    (rank.reader.clock().common(first_ns), rank.definitions.outcome.lifetime.alive_ns),
-                );
+            let outcome = &rank.definitions.outcome;
+            let starts = outcome.extents.iter().filter(|extent| extent.end > 0).map(|extent| extent.start);
+            let started_ns = file.process.started_ns.map(|ns| rank.reader.clock().common(ns));
+            if let Some(first_ns) = starts.chain(started_ns).min() {
+                cover(&mut wall, (first_ns, outcome.lifetime.alive_ns));
             }
             own.push(rank);
         }
@@ -108,60 +116,80 @@ impl Worker {
         let measured = team.all_reduce(start_ns, |all, own| *all = own.min(*all))?..wall.end;
         let at = |since_ns: u64| wall.start.saturating_add(since_ns).min(wall.end);
         let job = Job { roster, window: at(options.from_ns)..at(options.to_ns), wall, measured };
-        Ok(Self { job, ranks: own, tables, outbox: Outbox::new(team), collectives: Collectives::default() })
+        Ok(Self {
+            next_ns: job.wall.start,
+            width_ns: FIRST_WIDTH_NS,
+            job,
+            ranks: own,
+            tables,
+            outbox: Outbox::new(team),
+            collectives: Collectives::default(),
+            keeps_crossings: false,
+        })
     }
 
-    /// Reads all ranks to their ends, and returns `evidence` with what their messages say about the clocks.
-    pub fn run(
-        &mut self,
-        team: &mut Team<'_>,
-        evidence: Evidence,
-        sink: &mut impl Sink,
-        progress: &dyn Fn(u64, u64),
-    ) -> Result<Evidence, Error> {
-        let sinks = &mut (sink, evidence);
-        sinks.begin(&self.job);
+    /// Of the whole job, as the files' headers tell.
+    pub fn all_calls(&self, team: &mut Team<'_>) -> Result<u64, Error> {
         let streams = self.ranks.iter().flat_map(|rank| &rank.definitions.file.threads);
         let own_calls = streams.map(|stream| stream.calls).fold(0, u64::saturating_add);
-        let all_calls = team.all_reduce(own_calls, |sum, calls| *sum = sum.saturating_add(calls))?;
+        team.all_reduce(own_calls, |sum, calls| *sum = sum.saturating_add(calls))
+    }
+
+    /// Goes on from a checkpoint. One worker gives the `arrivals` at collectives that were not yet whole.
+    pub fn resume(&mut self, read_to_ns: u64, broken: &[u32], arrivals: Vec<Arrived>) {
+        self.next_ns = read_to_ns;
+        broken.iter().for_each(|&rank| self.job.roster.break_off(rank));
+        for arrived in arrivals {
+            self.outbox.send(Collectives::worker_of(&arrived, self.outbox.workers()), arrived);
+        }
+    }
+
+    /// `None` if every rank has been read to its end already.
+    pub fn round(&mut self, team: &mut Team<'_>, sinks: &mut Sinks<'_>) -> Result<Option<Status>, Error> {
+        if self.next_ns == u64::MAX {
+            return Ok(None);
+        }
         let own_part = MOST_RECORDS_OF_JOB * self.ranks.len() / self.job.roster.ranks() as usize;
         let aim = (RECORDS_PER_RANK * self.ranks.len()).min(own_part).max(FEWEST_RECORDS);
-
-        let (mut next_ns, mut width_ns) = (self.job.wall.start, FIRST_WIDTH_NS);
-        while next_ns != u64::MAX {
-            let (horizon_ns, mut quota) = (next_ns + width_ns, 2 * aim);
-            for rank in self.ranks.iter_mut().filter(|rank| rank.is_due(horizon_ns)) {
-                rank.read(
-                    (horizon_ns, &mut quota),
-                    &self.job.roster,
-                    &mut self.tables,
-                    &mut self.outbox,
-                    sinks,
-                );
-            }
-            let status = self.exchange(team, (2 * aim - quota) as u64 * FULL_LOAD / aim as u64, sinks)?;
-            (next_ns, width_ns) = (status.next_ns.max(self.job.wall.start), status.next_width_ns(width_ns));
-            progress(status.calls_read.min(all_calls), all_calls);
+        let (horizon_ns, mut quota) = (self.next_ns + self.width_ns, 2 * aim);
+        sinks.crossings.horizon_ns = if self.keeps_crossings { horizon_ns } else { u64::MAX };
+        for rank in self.ranks.iter_mut().filter(|rank| rank.is_due(horizon_ns)) {
+            rank.read((horizon_ns, &mut quota), &self.job.roster, &mut self.tables, &mut self.outbox, sinks);
         }
+        let records = (2 * aim - quota) as u64;
+        let status = self.exchange(team, records, records * FULL_LOAD / aim as u64, sinks)?;
+        (self.next_ns, self.width_ns) =
+            (status.next_ns.max(self.job.wall.start), status.next_width_ns(self.width_ns));
+        Ok(Some(status))
+    }
 
-        // Every send and arrival is in. One more round takes the answers to those that found no other end.
-        self.collectives.answer_all(&self.job.roster, &mut self.outbox, &mut sinks.1);
-        self.exchange(team, 0, sinks)?;
-        Ok(std::mem::take(&mut sinks.1))
+    /// Follows the last round. Every send and arrival is in, and those that found no other end are told so.
+    pub fn answer_the_rest(&mut self, team: &mut Team<'_>, sinks: &mut Sinks<'_>) -> Result<(), Error> {
+        self.collectives.answer_all(&self.job.roster, &mut self.outbox, &mut sinks.evidence);
+        self.exchange(team, 0, 0, sinks).map(drop)
+    }
+
+    /// Between rounds only answers are on their way. This takes them, so that nothing is.
+    pub fn deliver_answers(&mut self, team: &mut Team<'_>, sinks: &mut Sinks<'_>) -> Result<(), Error> {
+        let incoming = self.outbox.swap(team)?;
+        self.deliver(&incoming, sinks);
+        self.outbox.recycle(incoming);
+        Ok(())
     }
 
     /// Swaps packets, agrees on the job's status, and acts on the packets.
     fn exchange(
         &mut self,
         team: &mut Team<'_>,
+        records: u64,
         load: u64,
-        sinks: &mut (impl Sink, Evidence),
+        sinks: &mut Sinks<'_>,
     ) -> Result<Status, Error> {
         let next_ns = self.ranks.iter().filter_map(|rank| rank.reader.next_ns()).min().unwrap_or(u64::MAX);
         let calls_read = self.ranks.iter().map(|rank| rank.resolver.counted_calls).sum();
         // All of a round's meetings come together, so that workers wait for each other only once.
         let incoming = self.outbox.swap(team)?;
-        let status = team.all_reduce(Status { next_ns, load, calls_read }, Status::merge)?;
+        let status = team.all_reduce(Status { next_ns, load, records, calls_read }, Status::merge)?;
         sinks.end_round(team, &self.job)?;
 
         let broken = self.deliver(&incoming, sinks);
@@ -177,7 +205,7 @@ impl Worker {
 
     /// Hands each packet to the rank or the collective that it is for. Returns the ranks that broke off.
     #[inline(never)]
-    fn deliver(&mut self, incoming: &[Vec<u8>], sinks: &mut (impl Sink, Evidence)) -> Vec<u32> {
+    fn deliver(&mut self, incoming: &[Vec<u8>], sinks: &mut Sinks<'_>) -> Vec<u32> {
         let Self { job: Job { roster, .. }, ranks, outbox, collectives, .. } = self;
         let (mut broken, mut put_off, is_large) = (Vec::new(), Vec::new(), ranks.len() > RANKS_IN_CACHE);
         let mut last_answered = u32::MAX;
@@ -202,7 +230,9 @@ impl Worker {
                         let Rank { matcher, definitions: rank, .. } = &mut ranks[roster.index_of(step.to)];
                         matcher.take_cancelling(&step, &mut Output { rank, roster, outbox, sink: sinks });
                     }
-                    Packet::Arrived(arrived) => collectives.take(&arrived, roster, outbox, &mut sinks.1),
+                    Packet::Arrived(arrived) => {
+                        collectives.take(&arrived, roster, outbox, &mut sinks.evidence)
+                    }
                     Packet::BrokeOff(packet) => broken.push(packet.rank),
                 }
             }

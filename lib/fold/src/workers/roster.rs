@@ -24,6 +24,8 @@ pub struct Roster {
     broken: u32,
     /// The ranks that left no file.
     pub missing: RankSet,
+    /// The ranks that reached their bound on disk.
+    pub bounded: RankSet,
     /// Each recorded rank's host, by a number that only tells hosts apart.
     hosts: Vec<u32>,
     own: Vec<u32>,
@@ -38,7 +40,13 @@ impl Roster {
             (team.worker() as u32, stretch[0].rank, stretch.len() as u32, stretch[0].process.host.clone())
         };
         let own: Vec<_> = files.chunk_by(same_stretch).map(describe).collect();
-        let stretches = team.all_reduce(own, Vec::extend)?;
+        let bounded =
+            Vec::from_iter(files.iter().filter(|file| file.summary.is_some()).map(|file| file.rank));
+        let (stretches, bounded) = team.all_reduce((own, bounded), |all, own| {
+            all.0.extend(own.0);
+            all.1.extend(own.1);
+        })?;
+        let bounded = RankSet::from_iter(bounded);
 
         let mut entries = vec![Entry { worker: NOBODY, index: 0, is_broken: true }; ranks as usize];
         let mut hosts = vec![0; ranks as usize];
@@ -59,7 +67,7 @@ impl Roster {
         }
         let own = files.iter().map(|file| file.rank).collect();
         let missing: RankSet = (0..ranks).filter(|&rank| entries[rank as usize].is_broken).collect();
-        Ok(Self { entries, broken: missing.len() as u32, missing, hosts, own })
+        Ok(Self { entries, broken: missing.len() as u32, missing, bounded, hosts, own })
     }
 
     /// The size of `MPI_COMM_WORLD`.

@@ -114,6 +114,16 @@ impl Team<'_> {
         value.map_or_else(|| unpack(&packed), Ok)
     }
 
+    /// Gives each worker its own of worker 0's `values`, of which there is one for each. Others' are ignored.
+    pub fn scatter<T: Serialize + DeserializeOwned>(&mut self, values: Vec<T>) -> Result<T, Error> {
+        let outgoing = if self.worker() == 0 {
+            values.iter().map(pack).collect::<Result<_, _>>()?
+        } else {
+            self.empty_parts()
+        };
+        unpack(&self.swap(outgoing)?[0])
+    }
+
     /// As [`Self::reduce`], but every worker gets the result.
     pub fn all_reduce<T: Serialize + DeserializeOwned>(
         &mut self,

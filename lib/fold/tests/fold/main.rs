@@ -2,7 +2,9 @@
 
 mod deaths;
 mod generated;
+mod index;
 mod marks;
+mod memory;
 mod messages;
 mod random;
 mod script;

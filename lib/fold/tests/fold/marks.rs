@@ -3,7 +3,7 @@
 use rankfold_fold::TimelineOptions;
 use rankfold_fold::timeline::SpanSlice;
 use rankfold_profile::{NoteKind, Profile, Region, ThreadTime};
-use rankfold_rank_file::{Definition, Label, Mark, Op, VariantArray};
+use rankfold_rank_file::{Definition, FileHeader, Label, Mark, Op, Process, RankWriter, RunId, VariantArray};
 
 use crate::script::*;
 
@@ -155,4 +155,20 @@ fn any_order_of_marks_folds() {
         assert_eq!(profile.job.calls, 4);
         assert!((0.0..=1.0).contains(&profile.openmp.unwrap().hybrid_efficiency));
     }
+}
+
+#[test]
+fn hosts_that_compared_no_clocks_are_aligned_on_the_end_of_mpi_init() {
+    let run = tempfile::tempdir().unwrap();
+    for (rank, region_ns) in [(0, 9_000_000), (1, 1_000_000)] {
+        let mut writer = RankWriter::create(run.path(), FileHeader::new(RunId(1), rank, 2)).unwrap();
+        writer
+            .define(&Definition::Process(Process { clock_domain: rank.into(), ..Process::default() }))
+            .unwrap();
+        writer.call(0, &[Mark::Moment.shape(Label::NONE, 0)], region_ns, region_ns).unwrap();
+        writer.call(0, &[collective("Init", Op::Init)], 9_500_000, 10_000_000).unwrap();
+        writer.call(0, &[collective("Finalize", Op::Finalize)], 11_000_000, 11_000_000).unwrap();
+        writer.finish().unwrap();
+    }
+    assert_eq!(profile_of(run.path()).job.measured_ns, 1_000_000);
 }

@@ -118,3 +118,31 @@ fn a_handle_may_be_used_and_given_back_while_another_thread_is_getting_it() {
     script.call(0, 20, 21, &[send(1, 1, 8)]).call(0, 50, 51, &[send(1, 2, 8)]);
     assert_eq!(waits(&script.profile()), [(LateSender, 0, 17 + 9)]);
 }
+
+#[test]
+fn a_freed_wildcard_takes_the_first_message_that_fits_and_a_note_says_so() {
+    let mut script = Script::new(3);
+    script.call(0, 0, 1, &[irecv(ANY, 0, 1)]).call(0, 1, 2, &[on_request("Request_free", Op::Free, 1)]);
+    script.call(2, 5, 6, &[send(0, 0, 99)]).call(1, 20, 21, &[send(0, 0, 8)]).call(
+        2,
+        50,
+        51,
+        &[send(0, 0, 8)],
+    );
+    let profile = script.call(0, 10, 22, &[recv(1, 0, 8)]).call(0, 30, 52, &[recv(2, 0, 8)]).profile();
+    assert_eq!(
+        (matches(&profile), waits(&profile)),
+        ([3, 0, 0], vec![(LateSender, 1, 10), (LateSender, 2, 20)])
+    );
+    assert_eq!(function(&profile, "MPI_Irecv").bytes_received, 99);
+    assert!(profile.notes[0].text.contains("1 receive from MPI_ANY_SOURCE"), "{:?}", profile.notes);
+}
+
+#[test]
+fn a_long_isend_is_time_in_mpi_although_another_thread_calls_meanwhile() {
+    let mut script = Script::new(1);
+    script.call_on(0, 0, 0, 10_000, &[isend(Peer::NONE.0, 0, 0, 1)]);
+    script.call_on(0, 1, 9000, 9100, &[send(Peer::NONE.0, 0, 0)]);
+    let rank = &script.profile().ranks[0];
+    assert_eq!((rank.mpi_ns, rank.useful_ns), (10_000_000, 0));
+}

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use rankfold_fold::{Fold, Share, Team, ThreadExchange, TimelineOptions, fold};
+use rankfold_fold::{Exchange, Fold, Share, Sink, Team, ThreadExchange, TimelineOptions, fold};
 use rankfold_mpi_api::Function;
 use rankfold_profile::{FunctionProfile, Profile, WaitKind};
 use rankfold_rank_file::{
-    CommId, Communicator, Definition, FileHeader, Mode, Op, OpenCall, Peer, RankWriter, Run, RunId, Shape,
+    CommId, Communicator, Definition, FileHeader, Mode, Op, OpenCall, Peer, Process, RankWriter, Run, RunId,
+    Shape,
 };
 use tempfile::TempDir;
 
@@ -104,6 +105,17 @@ impl Script {
         Self { writers: (0..ranks).map(start).collect(), directory }
     }
 
+    /// Each rank has a host and a clock of its own, and no clocks were compared.
+    pub fn on_hosts(ranks: u32) -> Self {
+        let mut script = Self::new(ranks);
+        for rank in 0..ranks {
+            let process =
+                Process { host: format!("host{rank}"), clock_domain: rank.into(), ..Process::default() };
+            script.define(rank, &Definition::Process(process));
+        }
+        script
+    }
+
     pub fn call(&mut self, rank: u32, enter_us: u64, leave_us: u64, shapes: &[Shape]) -> &mut Self {
         self.call_on(rank, 0, enter_us, leave_us, shapes)
     }
@@ -179,17 +191,33 @@ impl Script {
     }
 }
 
-pub fn fold_on(run: &Path, workers: usize, timeline: &TimelineOptions) -> Vec<Fold> {
-    let run = &Run::discover(&[run]).unwrap();
+/// Folds on a worker for each of `sinks`.
+pub fn fold_with(
+    run: &Path,
+    options: &TimelineOptions,
+    sinks: Vec<Option<&mut (dyn Sink + Send)>>,
+) -> Vec<Fold> {
+    let (run, workers) = (&Run::discover(&[run]).unwrap(), sinks.len());
     std::thread::scope(|scope| {
-        let start = |(worker, mut exchange)| {
-            let share = Share::of(run, worker, workers);
-            scope
-                .spawn(move || Team::run(&mut exchange, |team| fold(team, share, timeline, None, &|_, _| ())))
-        };
-        let threads: Vec<_> = ThreadExchange::group(workers).into_iter().enumerate().map(start).collect();
+        let mut threads = Vec::new();
+        for (mut exchange, sink) in ThreadExchange::group(workers).into_iter().zip(sinks) {
+            let share = Share::of(run, exchange.worker(), workers);
+            threads.push(scope.spawn(move || {
+                Team::run(&mut exchange, |team| {
+                    fold(team, share, options, sink.map(|sink| sink as _), &|_, _| ())
+                })
+            }));
+        }
         threads.into_iter().map(|thread| thread.join().unwrap().unwrap()).collect()
     })
+}
+
+pub fn fold_on(run: &Path, workers: usize, options: &TimelineOptions) -> Vec<Fold> {
+    fold_with(run, options, (0..workers).map(|_| None).collect())
+}
+
+pub fn profile_on_one(run: &Path) -> Profile {
+    fold_on(run, 1, &TimelineOptions::default()).remove(0).profile.unwrap()
 }
 
 /// The profile, which must be the same from one worker and from several.

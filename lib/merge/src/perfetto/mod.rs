@@ -4,14 +4,10 @@ mod blocks;
 mod heading;
 mod layout;
 mod measured;
+mod proto;
 mod sequence;
 mod slices;
 mod spans;
-
-#[allow(clippy::all, dead_code)]
-mod proto {
-    include!(concat!(env!("OUT_DIR"), "/perfetto.rs"));
-}
 
 use rankfold_fold::timeline::RankTracks;
 use rankfold_fold::{Definitions, Error, Fold, Team};

@@ -24,7 +24,7 @@ impl<'a> Graph<'a> {
         let has_settled = call.elapsed_ns >= LONG_NS || call.direction == Some(Direction::Receive);
         let has_way_out = call.any_will_do && members_in(&self.free, &call.waiting_for).next().is_some();
         let can_block = has_settled && is_telling(self.profile, call) && !has_way_out;
-        members_in(&self.stuck, &call.waiting_for).next().filter(|_| can_block)
+        members_in(&self.stuck, self.profile.waiting_for(call)).next().filter(|_| can_block)
     }
 
     fn rank(&self, rank: u32) -> &'a RankProfile {
