@@ -9,7 +9,7 @@
 
 static long number;
 
-/* Each rank sends ROUNDS messages. */
+/* Each rank sends that many messages. */
 static void ring(long rounds) {
     for (int in; rounds > 0; rounds--)
         MPI_Sendrecv(&rank, 1, MPI_INT, (rank + 1) % size, 0, &in, 1, MPI_INT, (rank + size - 1) % size, 0, WORLD,
@@ -76,13 +76,13 @@ static void limit_memory(int resource, const char *label) {
 }
 
 static void little_data(void) {
-    bursts(200000);
+    bursts(10 * number);
     limit_memory(RLIMIT_DATA, "VmData:");
     MPI_Finalize();
 }
 
 static void little_address_space(void) {
-    bursts(200000);
+    bursts(10 * number);
     limit_memory(RLIMIT_AS, "VmSize:");
     MPI_Finalize();
 }

@@ -59,7 +59,7 @@ fn the_fold_inside_a_job_adds_little_memory() {
     run.profile().assert_whole();
     let added_kib: Vec<u64> =
         run.stdout.lines().map(|line| line.split(' ').nth(1).unwrap().parse().unwrap()).collect();
-    assert!(added_kib.len() == 2 && added_kib.iter().all(|&kib| kib <= 64 * 1024), "{added_kib:?}");
+    assert!(added_kib.len() == 2 && added_kib.iter().all(|&kib| kib <= 16 * 1024), "{added_kib:?}");
 }
 
 fn on_three_disks(seed: u64) -> Job {

@@ -103,9 +103,9 @@ fn a_worker_is_the_first_to_be_killed_and_never_outlives_its_rank() {
 #[test]
 fn a_limit_on_memory_stops_only_the_fold() {
     for scenario in ["little_data", "little_address_space"] {
-        for spare_kib in [1024, 5000, 20_000] {
+        for spare_kib in [1000, 18_000] {
             let job = job(Mpi::any(), scenario, spare_kib);
-            check_recovered(&job, job.finish(), 400_000);
+            check_recovered(&job, job.finish(), 20 * spare_kib);
         }
     }
 }
@@ -130,7 +130,7 @@ fn a_fold_that_would_take_too_long_is_left_for_later() {
 
 #[test]
 fn a_rank_that_is_only_late_is_waited_for() {
-    let job = job(Mpi::any(), "one_rank_is_late", 0).env("RANKFOLD_FOLD_SECONDS", "170");
+    let job = job(Mpi::any(), "one_rank_is_late", 0);
     assert!(check_recovered(&job, job.finish(), 20));
 }
 
