@@ -68,7 +68,7 @@ model! {
         SentBytes,
         PeakMillicelsius,
         Microjoules,
-        /// A measure that a later release added. It is only read, never written.
+        // A measure that a later release added. It is only read, never written.
         #[serde(other)]
         #[cfg_attr(test, schemars(skip))]
         Other,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rankfold_mpi_api::Category;
 use rankfold_mpi_api::abi::{BINDING_LIBRARIES, PLUGIN_LIBRARIES};
 use rustc_hash::FxHashMap;
 
@@ -94,7 +95,7 @@ impl Sites {
                 let caller = Caller { return_address, stack_pointer, frame_pointer };
                 shielded(|| match self.leave_binding(caller) {
                     Some((_, entry))
-                        if export.row().name.starts_with("MPI_Type_") && self.is_not_about_types(entry) =>
+                        if export.row().category == Category::Datatype && self.is_not_about_types(entry) =>
                     {
                         None
                     }
