@@ -148,6 +148,8 @@ impl<'a> CallTreeSink<'a> {
 
     fn span(&mut self, rank: &RankDefinitions, span: &Span) {
         let frame = match rank[span.subject].category().nesting {
+            // A device's time runs beside that of the threads, and must not be added to it.
+            _ if span.track >= rank.threads() => return,
             Nesting::AroundCalls => (span.path, Leaf::Own),
             Nesting::AmongCalls => (span.outer, Leaf::Span(span.subject)),
             _ => return,

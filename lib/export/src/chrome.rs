@@ -185,9 +185,10 @@ impl Writer<'_> {
 
     fn name_track(&mut self, track @ Track { rank, number }: Track) {
         let process = format!("Rank {rank} on {}", self.run.profile.ranks[rank as usize].host);
+        let thread = self.run.queue(track).map_or_else(|| format!("Thread {number}"), str::to_owned);
         self.push('M', track, &[fields![name: "process_name"]], &[fields![name: process]]);
         self.push('M', track, &[fields![name: "process_sort_index"]], &[fields![sort_index: rank]]);
-        self.push('M', track, &[fields![name: "thread_name"]], &[fields![name: format!("Thread {number}")]]);
+        self.push('M', track, &[fields![name: "thread_name"]], &[fields![name: thread]]);
     }
 
     /// No other entry has this `id`.

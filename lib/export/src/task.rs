@@ -6,6 +6,8 @@ use std::sync::mpsc::sync_channel;
 use rankfold_fold::{Definitions, Fold, RankDefinitions, Sink};
 use rankfold_profile::{Profile, RankSet};
 
+use crate::track_log::Track;
+
 /// The part of a run to export.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
@@ -54,6 +56,14 @@ impl Run {
     pub fn rank(&self, number: u32) -> Option<(&Definitions, &RankDefinitions)> {
         let definitions = &self.definitions[self.workers[number as usize]?];
         Some((definitions, definitions.rank(number)))
+    }
+
+    /// The name of a device's queue. `None` for a thread.
+    pub fn queue(&self, track: Track) -> Option<&str> {
+        match self.rank(track.rank)?.1.track(track.number) {
+            rankfold_fold::Track::Queue(name) => Some(name),
+            rankfold_fold::Track::Thread(_) => None,
+        }
     }
 
     /// Those that left a file, in order.

@@ -13,6 +13,7 @@ pub(crate) const SHORTEST_JUDGED_NS: u64 = 10_000_000;
 
 /// Scripts know a kind by its name in snake case, and the manual says what each means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[cfg_attr(test, derive(strum::VariantArray))]
 #[strum(serialize_all = "snake_case")]
 pub enum FindingKind {
     Imbalance,
@@ -62,5 +63,20 @@ impl Finding {
     pub(crate) fn new(kind: FindingKind, headline: String, next_step: &str) -> Self {
         let (ranks, evidence, next_step) = (RankSet::default(), Vec::new(), next_step.to_owned());
         Self { kind, stake_ns: None, ranks, location: None, headline, evidence, next_step }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    #[test]
+    fn the_manual_explains_each_kind_under_the_name_that_scripts_see() {
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
+        let manual: String =
+            pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()).collect();
+        for kind in super::FindingKind::VARIANTS {
+            assert!(manual.contains(&format!("`{kind}`")), "{kind}");
+        }
     }
 }

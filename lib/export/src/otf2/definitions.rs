@@ -151,9 +151,10 @@ impl<'a> Definitions<'a> {
             out.location_group(rank.rank, name, PROCESS, host, UNDEFINED)?;
         }
         for &(track, events) in locations {
-            let name = match track.number {
-                0 => out.text("Master thread")?,
-                thread => out.text(&format!("Thread {thread}"))?,
+            let name = match (self.run.queue(track), track.number) {
+                (Some(queue), _) => out.text(queue)?,
+                (None, 0) => out.text("Master thread")?,
+                (None, thread) => out.text(&format!("Thread {thread}"))?,
             };
             out.location(location(track), name, CPU_THREAD, events, track.rank)?;
         }

@@ -10,7 +10,7 @@ mod records;
 mod visits;
 mod writers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use rankfold_files::{Layout, Signature, Target};
@@ -54,10 +54,14 @@ fn is_of_archive(path: &str) -> bool {
 }
 
 /// A sentence for each thing that the archive will not hold.
-fn remarks(polls: u64, has_other_spans: bool, left_out_ends: u64) -> Vec<String> {
+fn remarks(polls: u64, left_out_kinds: BTreeSet<&str>, left_out_ends: u64) -> Vec<String> {
     let remarks = [
-        has_other_spans
-            .then(|| "Samples, OpenMP states, ranges and moments are left out; parquet has them.".to_owned()),
+        (!left_out_kinds.is_empty()).then(|| {
+            format!(
+                "These are left out, but parquet has them: {}.",
+                Vec::from_iter(left_out_kinds).join(", ")
+            )
+        }),
         (polls > MOST_POLLS).then(|| {
             format!("The job made {} fruitless polls, so each run of them is one visit.", count(polls))
         }),
@@ -76,7 +80,8 @@ fn write(task: &Task<'_>, target: &Target) -> anyhow::Result<Exported> {
         task.fold(|| VisitSink::new(TrackLog::new(target, task.ranks), UsedComms::new(&scratch)))?;
     let polls = sinks.iter().map(|sink| sink.polls).fold(0, u64::saturating_add);
     let left_out_ends = sinks.iter().map(|sink| sink.left_out_ends).sum();
-    let remarks = remarks(polls, sinks.iter().any(|sink| sink.has_other_spans), left_out_ends);
+    let remarks =
+        remarks(polls, sinks.iter().flat_map(|sink| sink.left_out_kinds.clone()).collect(), left_out_ends);
     let (logs, mut used): (Vec<_>, Vec<_>) = sinks.into_iter().map(|sink| (sink.log, sink.comms)).unzip();
     // Readers expect `MPI_COMM_WORLD` even where no record refers to it.
     if let Some((_, rank)) = run.ranks().next() {

@@ -1,5 +1,6 @@
 //! The sink of the OTF2 export. OTF2 has each end of a message, and leaves matching and waits to its readers.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rankfold_fold::{
@@ -70,15 +71,15 @@ pub struct VisitSink<'a> {
     zero_ns: u64,
     pub comms: UsedComms,
     pub polls: u64,
-    /// There are samples, or spans that need not nest with calls. A location cannot hold them.
-    pub has_other_spans: bool,
+    /// What a location cannot hold, in words: samples, and the spans that need not nest with calls.
+    pub left_out_kinds: BTreeSet<&'static str>,
     /// Sends and receives that have no record, as their communicator or peer cannot be defined.
     pub left_out_ends: u64,
 }
 
 impl<'a> VisitSink<'a> {
     pub fn new(log: TrackLog<'a>, comms: UsedComms) -> Self {
-        Self { log, zero_ns: 0, comms, polls: 0, has_other_spans: false, left_out_ends: 0 }
+        Self { log, zero_ns: 0, comms, polls: 0, left_out_kinds: BTreeSet::new(), left_out_ends: 0 }
     }
 
     fn push(&mut self, rank: &RankDefinitions, track: u32, time: Range<u64>, visit: Visit) {
@@ -161,12 +162,15 @@ impl Sink for VisitSink<'_> {
             ),
             Event::Span(span) => {
                 let (subject, read, written) = (span.subject, span.bytes_read, span.bytes_written);
-                match rank[subject].category().nesting {
+                let category = rank[subject].category();
+                match category.nesting {
                     Nesting::AroundCalls => {}
                     Nesting::AmongCalls => {
                         self.push(rank, span.track, span.enter_ns..span.enter_ns, Visit::Enter { subject })
                     }
-                    _ => return self.has_other_spans = true,
+                    // Moments share their row with regions, which are not left out.
+                    Nesting::Instant => return self.left_out_kinds.extend(["moments"]),
+                    _ => return self.left_out_kinds.extend([category.row]),
                 }
                 self.push(
                     rank,
@@ -175,7 +179,7 @@ impl Sink for VisitSink<'_> {
                     Visit::Leave { subject, read, written },
                 );
             }
-            Event::Sample(_) => self.has_other_spans = true,
+            Event::Sample(_) => self.left_out_kinds.extend(["samples"]),
             _ => {}
         }
     }
