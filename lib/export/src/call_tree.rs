@@ -111,6 +111,20 @@ impl<'a> CallTreeSink<'a> {
         totals
     }
 
+    /// A fold may skip the calls outside a window, but a thread that made some before and after it was there
+    /// all the time between.
+    fn widen_to_window(&mut self, definitions: &Definitions) {
+        for rank in definitions.ranks.iter().filter(|rank| self.selection.has_rank(rank.number)) {
+            for stream in rank.file.threads.iter().filter(|stream| stream.calls > 0) {
+                let (track, extent) = (
+                    Track { rank: rank.number, number: stream.thread },
+                    &rank.outcome.extents[stream.thread as usize],
+                );
+                self.add(track, NodeId::ROOT, (NodeId::ROOT, Leaf::Own), extent.clone(), 0);
+            }
+        }
+    }
+
     /// Bytes belong to the call that started their operation.
     fn starter(&mut self, rank: u32, Origin { track, site, region, .. }: Origin) -> &mut Totals {
         self.tracks
@@ -177,6 +191,17 @@ impl Sink for CallTreeSink<'_> {
             _ if !self.selection.has_rank(rank.number) => {}
             Event::Call(call, operations) => self.call(rank.number, call, operations),
             Event::Span(span) => self.span(rank, span),
+            Event::Totals(summed) if !summed.origin.is_paused => {
+                let Origin { track, site, region, .. } = summed.origin;
+                let (track, frame) = (Track { rank: rank.number, number: track }, (region, Leaf::Call(site)));
+                let (calls, bytes_sent, bytes_received) = (summed.calls, summed.sent, summed.received);
+                self.add(track, region, frame, summed.time.clone(), summed.inside_ns).add(&Totals {
+                    calls,
+                    bytes_sent,
+                    bytes_received,
+                    ..Totals::default()
+                });
+            }
             Event::Received { origin, bytes, .. } if !origin.is_paused => {
                 self.starter(rank.number, origin).add(&Totals { bytes_received: bytes, ..Totals::default() });
             }
@@ -205,7 +230,13 @@ impl CallTree {
             Frame::Caller(format!("{} ({line})", location.caller).into())
         });
         let mut tree = Self { nodes: Tree::default(), tracks: Vec::new(), callers: callers.collect() };
-        let mut summed: BTreeMap<_, _> = sinks.into_iter().flat_map(|sink| sink.tracks).collect();
+        let mut summed = BTreeMap::new();
+        for (mut sink, definitions) in sinks.into_iter().zip(&run.definitions) {
+            if sink.selection.window_ns != Selection::ALL.window_ns {
+                sink.widen_to_window(definitions);
+            }
+            summed.extend(sink.tracks);
+        }
         for rank in 0..run.profile.job.ranks {
             let last = summed
                 .range(..=Track { rank, number: u32::MAX })

@@ -17,6 +17,8 @@ pub use log::{DependencyLog, DependencySink, Event};
 pub struct CriticalPath {
     /// The measured time, had every call ended as soon as what it needed was posted.
     pub ideal_ns: u64,
+    /// A rank reached its bound on disk, and both the path and the replay end there.
+    pub is_cut_short: bool,
     /// All that is on the path or caused a wait.
     pub pieces: Vec<Piece>,
 }
@@ -28,6 +30,6 @@ pub fn analyse(log: &DependencyLog, progress: &dyn Fn(u64, u64)) -> io::Result<C
         let replay = std::thread::Builder::new().spawn_scoped(scope, || replay::on_ideal_network(log))?;
         let pieces = critical_path::find(log, progress)?;
         let ideal_ns = replay.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))?;
-        Ok(CriticalPath { ideal_ns, pieces })
+        Ok(CriticalPath { ideal_ns, is_cut_short: log.is_cut_short, pieces })
     })
 }

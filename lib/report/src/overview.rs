@@ -119,8 +119,9 @@ impl Report<'_> {
     }
 
     /// The replay's length. It ends at a dead rank's last call, and that rank may have computed on.
+    /// `None` for the replay of only a part of the run, which cannot be compared with the whole.
     pub(crate) fn ideal_ns(&self) -> Option<u64> {
-        Some(self.critical?.ideal_ns.max(self.busiest_ns()))
+        Some(self.critical.filter(|critical| !critical.is_cut_short)?.ideal_ns.max(self.busiest_ns()))
     }
 
     pub(crate) fn has_unfinished_ranks(&self) -> bool {

@@ -210,6 +210,27 @@ fn the_stacks_of_a_window_add_up_to_it() {
     assert_eq!(leaves(&folded).values().sum::<u64>(), 3_000_000);
 }
 
+#[test]
+fn a_window_of_a_long_folded_run_adds_up_even_where_it_holds_no_call() {
+    let case = Case::generated(rankfold_synth::Job::new(Pattern::Halo, 2, 1).with_calls(300_000));
+    let middle_us = case.profile.job.wall_ns / 2000;
+    for (from_us, length_us) in [(middle_us, 1000), (middle_us, 1), (middle_us + 3, 1), (middle_us + 7, 1)] {
+        let [from, to] = [from_us, from_us + length_us].map(|us| format!("{us}us"));
+        let folded =
+            case.run.report(["--export", "folded", "-o", "-", "--from", &from, "--to", &to]).succeeded();
+        assert_eq!(leaves(&folded.stdout).values().sum::<u64>(), 2 * 1000 * length_us);
+    }
+}
+
+#[test]
+fn past_the_bound_on_disk_trees_stay_whole_and_the_critical_path_says_where_it_ends() {
+    let job = rankfold_synth::Job::new(Pattern::Halo, 2, 1).with_calls(600_000);
+    let case = Case::generated(rankfold_synth::Job { max_disk: Some(640 << 10), ..job });
+    check_functions(&read("hatchet", [case.export("hatchet")])[0], &case.profile, 4);
+    let screen = case.run.report(["--critical-path"]).succeeded().stdout.replace('\n', " ");
+    assert!(screen.contains("root causes end where") && !screen.contains("would take"), "{screen}");
+}
+
 const CHROME_QUERIES: [&str; 4] = [
     "select name from stats where value > 0 and severity != 'info' union select name from slice where dur < 0",
     "select name, sum(ifnull(extract_arg(arg_set_id, 'args.calls'), 1)) n from slice where category = 'mpi' group by 1",

@@ -21,7 +21,9 @@ pub use self::sink::DependencySink;
 
 pub struct DependencyLog {
     pub ranks: u32,
+    /// The measured time, up to where the first rank reached its bound on disk. Later calls are not all known.
     pub measured: Range<u64>,
+    pub is_cut_short: bool,
     /// A compiler may make several calls of one line, which are one site here.
     pub sites: Vec<StretchEnd>,
     /// When the last call began, for each thread but the first of its rank.
@@ -44,9 +46,12 @@ impl DependencyLog {
             Vec::from_iter(own_sites.iter().flat_map(|own| own.values().copied()).collect::<BTreeSet<_>>());
         let number = |(own, site)| (own, sites.partition_point(|other| *other < site) as u32);
         let Definitions { job, locations, .. } = &workers[0].1;
+        let ranks = workers.iter().flat_map(|(_, definitions)| &definitions.ranks);
+        let end_ns = ranks.filter_map(|rank| rank.outcome.bounded_ns).fold(job.measured.end, u64::min);
         let mut log = Self {
             ranks: job.roster.ranks(),
-            measured: job.measured.clone(),
+            measured: job.measured.start..end_ns.max(job.measured.start),
+            is_cut_short: end_ns < job.measured.end,
             sites: (sites.iter())
                 .map(|&(function, at)| StretchEnd {
                     function: function.name().to_owned(),

@@ -48,14 +48,13 @@ pub fn summary(report: &Report) -> Vec<String> {
         )
     });
     let computing_ns = total(path.iter().filter(|(piece, _)| piece.after.is_some()).map(|(_, ns)| *ns));
-    let length = report.ideal_ns().map(|ideal_ns| {
-        format!(
-            "The critical path takes {}, and {} of it is computing. On a network that cost nothing, the run \
-             would take {}.",
-            duration(length_ns),
-            percent(ratio(computing_ns, length_ns)),
-            duration(ideal_ns)
-        )
+    let length = report.critical.map(|_| {
+        let share = percent(ratio(computing_ns, length_ns));
+        let replay = match report.ideal_ns() {
+            Some(ns) => format!("On a network that cost nothing, the run would take {}.", duration(ns)),
+            None => "It and the root causes end where a rank reached its bound on disk. For the rest, raise --max-disk.".to_owned(),
+        };
+        format!("The critical path takes {}, and {share} of it is computing. {replay}", duration(length_ns))
     });
     let scope = "The job is unfinished, so all this ends at the last call that returned.";
     cause.into_iter().chain(length).chain(report.has_unfinished_ranks().then(|| scope.to_owned())).collect()
@@ -84,6 +83,7 @@ pub fn path(report: &Report) -> Table {
         })
         .collect();
     let mean_ns = |piece: &Piece| {
+        report.critical.filter(|critical| !critical.is_cut_short)?;
         means.get(&[piece.after.as_ref()?, &piece.call].map(|end| (&end.function, &end.location))).copied()
     };
     Table::of("The critical path", path)
