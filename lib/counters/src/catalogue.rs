@@ -2,7 +2,7 @@
 
 use perf_event_open_sys::bindings::*;
 
-use crate::Event;
+use crate::event::Event;
 
 /// The first name is the usual one.
 const HARDWARE: &[(&[&str], u32, &str)] = &[
@@ -78,12 +78,6 @@ pub struct Listed {
     pub meaning: String,
     pub event: Event,
     other_names: &'static [&'static str],
-}
-
-/// Counted for the program's own instructions alone, these would always be zero.
-pub fn happens_in_kernel(kind: u32, config: u64) -> bool {
-    kind == PERF_TYPE_SOFTWARE
-        && [PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_MIGRATIONS].map(u64::from).contains(&config)
 }
 
 pub fn listed() -> Vec<Listed> {

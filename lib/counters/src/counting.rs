@@ -8,7 +8,7 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 use rankfold_rank_file::measure::Count;
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Event, MAX_EVENTS};
+use crate::event::{Event, MAX_EVENTS};
 
 /// A group is scheduled whole or not at all. The kernel takes one as large as the processor's counters,
 /// though its watchdog may hold one of those; every processor has room for this many.

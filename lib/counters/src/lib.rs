@@ -4,42 +4,13 @@
 
 mod catalogue;
 mod counting;
+mod event;
 mod libpfm;
-
-use std::io;
 
 pub use catalogue::{Listed, listed};
 pub use counting::Counting;
-use perf_event_open_sys::bindings::{PERF_TYPE_RAW, perf_event_attr};
-
-/// The most events in a run.
-pub const MAX_EVENTS: usize = 16;
-
-#[derive(Clone)]
-pub struct Event {
-    /// As the catalogue spells it.
-    pub name: String,
-    attributes: perf_event_attr,
-}
-
-/// Why an event cannot be counted, as a phrase.
-#[derive(Debug, thiserror::Error)]
-pub enum Unavailable {
-    #[error("no counter has that name. See rankfold-run --list-counters")]
-    Unknown,
-    #[error(
-        "no counter has that name, and libpfm, which knows the processor's own, is not installed. See rankfold-run --list-counters"
-    )]
-    UnknownWithoutLibpfm,
-    #[error("this processor or virtual machine does not have it")]
-    Absent,
-    #[error(
-        "counting {0} needs kernel.perf_event_paranoid of {1} or less, and a container that allows perf_event_open"
-    )]
-    Forbidden(&'static str, u8),
-    #[error("the kernel refuses it ({0})")]
-    Refused(io::Error),
-}
+pub use event::{Event, MAX_EVENTS, Unavailable};
+use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 
 /// The names in a list, which commas or spaces divide.
 pub fn names_in(list: &str) -> impl Iterator<Item = &str> {
@@ -47,15 +18,6 @@ pub fn names_in(list: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Event {
-    /// Only the program's own instructions count, so that root and others get the same figures.
-    fn new(name: &str, kind: u32, config: u64) -> Self {
-        let mut attributes = perf_event_attr::default();
-        (attributes.type_, attributes.config) = (kind, config);
-        attributes.set_exclude_kernel((!catalogue::happens_in_kernel(kind, config)).into());
-        attributes.set_exclude_hv(1);
-        Self { name: name.to_owned(), attributes }
-    }
-
     /// By its name in perf, PAPI or libpfm, or as `r` and a raw code.
     pub fn named(name: &str) -> Result<Self, Unavailable> {
         let plain = name.strip_suffix(":u").unwrap_or(name);

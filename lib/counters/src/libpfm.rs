@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use perf_event_open_sys::bindings::perf_event_attr;
 
-use crate::{Event, Unavailable, catalogue};
+use crate::event::{Event, Unavailable, happens_in_kernel};
 
 /// `PFM_PLM3` and `PFM_OS_PERF_EVENT` of `pfmlib.h`.
 const USER_LEVEL: c_int = 8;
@@ -49,7 +49,7 @@ pub fn find(name: &str) -> Result<Event, Unavailable> {
     if unsafe { encode(text.as_ptr(), USER_LEVEL, FOR_PERF_EVENTS, &mut request) } != 0 {
         return Err(Unavailable::Unknown);
     }
-    if catalogue::happens_in_kernel(attributes.type_, attributes.config) {
+    if happens_in_kernel(attributes.type_, attributes.config) {
         attributes.set_exclude_kernel(0);
     }
     Ok(Event { name: name.to_owned(), attributes })

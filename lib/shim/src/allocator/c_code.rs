@@ -70,7 +70,7 @@ unsafe extern "C" fn __wrap_calloc(count: usize, bytes: usize) -> *mut u8 {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __wrap_free(block: *mut u8) {
-    // SAFETY: while compressing, only blocks from above are freed.
+    // SAFETY: while compressing, only blocks from `__wrap_malloc` are freed, each with its size before it.
     unsafe {
         if !Local::get().is_compressing.get() {
             __real_free(block);

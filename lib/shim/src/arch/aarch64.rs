@@ -42,7 +42,7 @@ pub unsafe extern "C-unwind" fn entry<Target: StubTarget>(
 /// # Safety
 /// `stack_pointer` is within a live stack.
 #[inline(always)]
-pub unsafe fn witness(_stack_pointer: usize) -> usize {
+pub unsafe fn frame_check(_stack_pointer: usize) -> usize {
     0
 }
 
@@ -52,7 +52,7 @@ pub unsafe fn witness(_stack_pointer: usize) -> usize {
 /// The eight bytes before `address` are code.
 pub unsafe fn called_by_name(address: usize) -> bool {
     const BL: u32 = 0b100101;
-    // SAFETY: by the contract.
+    // SAFETY: the caller vouches for the code before `address`.
     unsafe { (address as *const u32).sub(1).read() >> 26 == BL }
 }
 
@@ -98,6 +98,36 @@ pub fn interrupted(context: &libc::ucontext_t) -> Registers {
     let machine = &context.uc_mcontext;
     let value = |register: usize| machine.regs.get(register).copied().unwrap_or(machine.sp);
     Registers { pc: machine.pc, general: std::array::from_fn(value) }
+}
+
+/// The calling function's own frame, as if it had just made a call.
+#[inline(always)]
+pub fn own_frame() -> Caller {
+    let (return_address, stack_pointer, frame_pointer);
+    // SAFETY: it only reads registers.
+    unsafe {
+        asm!(
+            "mov {1}, sp",
+            "adr {0}, .",
+            "mov {2}, x29",
+            out(reg) return_address,
+            out(reg) stack_pointer,
+            out(reg) frame_pointer,
+            options(nomem, preserves_flags),
+        );
+    }
+    Caller { return_address, stack_pointer, frame_pointer }
+}
+
+/// Whether code that has no unwind tables returns from a signal handler, as the kernel's own does here.
+///
+/// # Safety
+/// `address` is one that a frame returns to.
+pub unsafe fn is_signal_return(address: u64) -> bool {
+    /// `mov x8, #139`, the number of `rt_sigreturn`.
+    const FIRST_INSTRUCTION: u32 = 0xd280_1168;
+    // SAFETY: a frame returns to an instruction, which can be read.
+    unsafe { (address as *const u32).read() == FIRST_INSTRUCTION }
 }
 
 /// A return address as it was stored, without any signature.

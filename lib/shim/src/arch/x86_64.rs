@@ -30,7 +30,7 @@ pub unsafe extern "C-unwind" fn entry<Target: StubTarget>(
     let stack_pointer = stack.to_bits() as usize + size_of::<usize>();
     // SAFETY: a stub came here, so the stack is a caller's and `export` is one of the exports.
     unsafe {
-        let return_address = witness(stack_pointer);
+        let return_address = frame_check(stack_pointer);
         let caller = Caller { return_address, stack_pointer, frame_pointer: frame.to_bits() as usize };
         Target::enter(export.to_bits() as usize, &[a, b, c, d, e, f], caller)
     }
@@ -41,7 +41,7 @@ pub unsafe extern "C-unwind" fn entry<Target: StubTarget>(
 /// # Safety
 /// `stack_pointer` is within a live stack.
 #[inline(always)]
-pub unsafe fn witness(stack_pointer: usize) -> usize {
+pub unsafe fn frame_check(stack_pointer: usize) -> usize {
     // SAFETY: the return address lies just below.
     unsafe { (stack_pointer as *const usize).sub(1).read() }
 }
@@ -51,7 +51,7 @@ pub unsafe fn witness(stack_pointer: usize) -> usize {
 /// # Safety
 /// The eight bytes before `address` are code.
 pub unsafe fn called_by_name(address: usize) -> bool {
-    // SAFETY: by the contract.
+    // SAFETY: the caller vouches for the code before `address`.
     match unsafe { (address as *const [u8; 6]).sub(1).read() } {
         // Through a register. No library is so large that an offset ends like this.
         [.., 0xff, 0xd0..=0xd7] => false,
@@ -103,6 +103,33 @@ pub fn interrupted(context: &libc::ucontext_t) -> Registers {
     ];
     let value = |register| context.uc_mcontext.gregs[register as usize] as u64;
     Registers { pc: value(REG_RIP), general: ORDER.map(value) }
+}
+
+/// The calling function's own frame, as if it had just made a call.
+#[inline(always)]
+pub fn own_frame() -> Caller {
+    let (return_address, stack_pointer, frame_pointer);
+    // SAFETY: it only reads registers. Each output is named, so that none of them is `rbp`.
+    unsafe {
+        asm!(
+            "lea rax, [rip]",
+            "mov rcx, rsp",
+            "mov rdx, rbp",
+            out("rax") return_address,
+            out("rcx") stack_pointer,
+            out("rdx") frame_pointer,
+            options(nomem, preserves_flags),
+        );
+    }
+    Caller { return_address, stack_pointer, frame_pointer }
+}
+
+/// Whether code that has no unwind tables returns from a signal handler. The C library's has tables here.
+///
+/// # Safety
+/// `address` is one that a frame returns to.
+pub unsafe fn is_signal_return(_address: u64) -> bool {
+    false
 }
 
 /// A return address as it was stored, without any signature.

@@ -15,7 +15,6 @@ use rankfold_rank_file::Op;
 use super::clock_sync;
 use super::closing::{Obstacle, Outcome, say_unfolded};
 use super::relay::relay;
-use super::signal_frame::is_in_signal_handler;
 use super::state::{INITIALISATIONS, RANK, Rank, Stage};
 use super::team::Team;
 use super::worker::Worker;
@@ -24,6 +23,7 @@ use crate::guard::Local;
 use crate::recorder::{self, clock};
 use crate::sources::mpi::call::Call;
 use crate::sources::mpi::library::{Library, Own, out};
+use crate::unwind::is_in_signal_handler;
 use crate::{locked, sources};
 
 /// More than a rank needs to complete its file, start its worker and relay for it.

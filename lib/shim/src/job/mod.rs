@@ -14,7 +14,6 @@ mod headroom;
 mod inherited;
 mod process;
 mod relay;
-mod signal_frame;
 mod start;
 mod state;
 mod team;

@@ -53,7 +53,7 @@ impl Image {
 
     #[inline(always)]
     fn state_word(&self) -> &AtomicU64 {
-        // SAFETY: aligned, and only ever accessed through this.
+        // SAFETY: the word is aligned, and is only ever accessed through this atomic.
         unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).state.0) }
     }
 

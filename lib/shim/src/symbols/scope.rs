@@ -34,7 +34,7 @@ impl Scope {
     }
 
     pub fn find(self, name: &CStr) -> Option<usize> {
-        // SAFETY: a valid handle and name. `dlerror` clears the failure that the program might see.
+        // SAFETY: the handle is open, and the name is a C string. `dlerror` clears the failure that the program might see.
         unsafe {
             let address = libc::dlsym(self.0, name.as_ptr()) as usize;
             libc::dlerror();

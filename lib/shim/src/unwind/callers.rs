@@ -3,8 +3,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::step::{Frame, LiveStack, Rule, Step, Unwinder};
-use crate::arch::{Caller, FRAME_POINTER, GENERAL_REGISTERS, STACK_POINTER};
+use super::step::{Frame, LiveStack, Rule, Step, Unwinder, is_signal_frame};
+use crate::arch::{self, Caller, FRAME_POINTER, GENERAL_REGISTERS, STACK_POINTER};
 use crate::fault::shielded;
 use crate::modules;
 
@@ -73,4 +73,23 @@ pub fn has_frame_at(call: Caller, stack_pointer: usize) -> Option<bool> {
         frame = step(&mut unwinder, &frame, &stack)?;
     }
     Some(frame.general[STACK_POINTER] == stack_pointer as u64)
+}
+
+/// Only the stack shows this: a handler need neither block its signal nor stay installed. This does not allocate.
+#[inline(never)]
+pub fn is_in_signal_handler() -> bool {
+    let (mut unwinder, own) = (Unwinder::new(), arch::own_frame());
+    // SAFETY: the tables of live frames lead only to what those frames have saved.
+    let stack = unsafe { LiveStack::new(own.stack_pointer..usize::MAX) };
+    let mut frame = frame_of(own);
+    while let Some(caller) = step(&mut unwinder, &frame, &stack).filter(|caller| caller.pc != 0) {
+        frame = caller;
+        let told = modules::unwind_sections_at(frame.pc as usize - 1)
+            .and_then(|sections| is_signal_frame(&sections, frame.pc));
+        // SAFETY: the tables have just given this as a return address.
+        if told.unwrap_or_else(|| unsafe { arch::is_signal_return(frame.pc) }) {
+            return true;
+        }
+    }
+    false
 }

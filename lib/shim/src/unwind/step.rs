@@ -93,6 +93,11 @@ fn entry_at(sections: &UnwindSections, address: u64) -> Option<Entry<'_>> {
     Some((function, rules, bases))
 }
 
+/// Whether the tables say that the frame at `pc` returns from a signal handler. `None` if they do not cover it.
+pub fn is_signal_frame(sections: &UnwindSections, pc: u64) -> Option<bool> {
+    entry_at(sections, pc - 1).map(|(function, ..)| function.is_signal_trampoline())
+}
+
 /// Room to work in, of about 5 KiB.
 pub struct Unwinder(UnwindContext<usize, InPlace>);
 

@@ -47,7 +47,7 @@ fn commit(mark: Mark, file: Label, result: isize, enter: Tick, leave: Tick) {
 /// Makes the call, and records it if it is on a file.
 pub unsafe fn operate(mark: Mark, file: Option<Label>, real: Real, words: &Words) -> isize {
     let enter = file.map(|_| clock::now());
-    // SAFETY: the program's own call.
+    // SAFETY: `real` and `words` are the call that the program made.
     let result = unsafe { call(real, words) };
     if let Some((file, enter)) = file.zip(enter) {
         commit(mark, file, result, enter, clock::now());
@@ -57,7 +57,7 @@ pub unsafe fn operate(mark: Mark, file: Option<Label>, real: Real, words: &Words
 
 unsafe fn open(real: Real, words: &Words, descriptor_of: impl FnOnce(isize) -> Option<c_int>) -> isize {
     let enter = is_programs().then(clock::now);
-    // SAFETY: the program's own call.
+    // SAFETY: `real` and `words` are the call that the program made.
     let result = unsafe { call(real, words) };
     let leave = clock::now();
     if let Some(descriptor) = descriptor_of(result) {
@@ -72,7 +72,7 @@ unsafe fn open(real: Real, words: &Words, descriptor_of: impl FnOnce(isize) -> O
 /// The time of a copy within the kernel goes to its target, if that is a file.
 unsafe fn copy(source: usize, target: usize, real: Real, words: &Words) -> isize {
     let (source, target) = (file_of(source), file_of(target));
-    // SAFETY: the program's own call.
+    // SAFETY: `real` and `words` are the call that the program made.
     unsafe {
         let Some(source) = source.filter(|_| target.is_some()) else {
             return operate(

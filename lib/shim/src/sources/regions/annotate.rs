@@ -47,7 +47,7 @@ impl Name<'_> {
     /// # Safety
     /// `text` is null or a C string.
     pub unsafe fn at(text: *const c_char) -> Self {
-        // SAFETY: by the contract.
+        // SAFETY: the caller gives a C string, and null is ruled out.
         Self::Text(if text.is_null() { b"" } else { unsafe { CStr::from_ptr(text) }.to_bytes() })
     }
 
@@ -57,7 +57,7 @@ impl Name<'_> {
         if text.is_null() {
             return Self::Text(b"");
         }
-        // SAFETY: by the contract.
+        // SAFETY: the caller gives that many bytes, and null is ruled out.
         Self::Text(unsafe { std::slice::from_raw_parts(text.cast(), length) })
     }
 

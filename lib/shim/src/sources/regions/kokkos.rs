@@ -41,7 +41,7 @@ extern "C" fn kokkosp_request_tool_settings(_count: u32, requires_global_fencing
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn kokkosp_push_profile_region(name: *const c_char) {
-    // SAFETY: Kokkos gives C strings, here and below.
+    // SAFETY: Kokkos gives the name as a C string.
     annotate(Mark::Begin, unsafe { Name::at(name) }, Api::Kokkos.handle(0));
 }
 
@@ -52,7 +52,7 @@ extern "C" fn kokkosp_pop_profile_region() {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn kokkosp_profile_event(name: *const c_char) {
-    // SAFETY: as above.
+    // SAFETY: Kokkos gives the name as a C string.
     annotate(Mark::Moment, unsafe { Name::at(name) }, 0);
 }
 
@@ -60,7 +60,7 @@ macro_rules! kernels {
     ($($begin:ident $end:ident;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $begin(name: *const c_char, _device: u32, _kernel: *mut u64) {
-            // SAFETY: as above.
+            // SAFETY: Kokkos gives the name as a C string.
             annotate(Mark::Begin, unsafe { Name::at(name) }, Api::KokkosKernel.handle(0));
         }
 
@@ -80,7 +80,7 @@ kernels! {
 /// A section is known by its label.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn kokkosp_create_profile_section(name: *const c_char, section: *mut u32) {
-    // SAFETY: as above, and a place to write.
+    // SAFETY: Kokkos gives the name as a C string, and a place for the number.
     unsafe { section.write(Name::at(name).register().0) };
 }
 

@@ -42,14 +42,14 @@ type Extended = *const Attributes;
 
 impl Message for Narrow {
     unsafe fn name<'a>(self) -> Name<'a> {
-        // SAFETY: by the contract.
+        // SAFETY: a narrow message is null or a C string.
         unsafe { Name::at(self) }
     }
 }
 
 impl Message for Wide {
     unsafe fn name<'a>(self) -> Name<'a> {
-        // SAFETY: by the contract.
+        // SAFETY: a wide message that is not null ends with a zero.
         let units = (!self.is_null())
             .then(|| unsafe { std::slice::from_raw_parts(self.cast::<u32>(), libc::wcslen(self)) });
         let character = |&unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER);
@@ -64,7 +64,7 @@ impl Message for Wide {
 
 impl Message for Extended {
     unsafe fn name<'a>(self) -> Name<'a> {
-        // SAFETY: by the contract; `message_type` says what `message` is.
+        // SAFETY: the attributes are null or valid, and `message_type` says what `message` is.
         unsafe {
             match self.as_ref().map(|attributes| (attributes.message_type, attributes.message)) {
                 Some((1, text)) => (text as Narrow).name(),
@@ -78,23 +78,23 @@ impl Message for Extended {
 
 /// The handle of a string or a domain is its label, plus one so as not to be null.
 unsafe extern "C" fn create<M: Message>(message: M) -> usize {
-    // SAFETY: NVTX passes on what its API asks of the program, here and below.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     unsafe { message.name() }.register().0 as usize + 1
 }
 
 unsafe extern "C" fn register<M: Message>(_domain: u64, message: M) -> usize {
-    // SAFETY: as above.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     unsafe { create(message) }
 }
 
 unsafe extern "C" fn mark_in<M: Message>(_domain: u64, message: M) {
-    // SAFETY: as above.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     annotate(Mark::Moment, unsafe { message.name() }, 0);
 }
 
 unsafe extern "C" fn start_in<M: Message>(_domain: u64, message: M) -> u64 {
     let range = new_range_number();
-    // SAFETY: as above.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     annotate(Mark::RangeBegin, unsafe { message.name() }, Api::Nvtx.handle(range));
     range
 }
@@ -106,7 +106,7 @@ extern "C" fn end_in(_domain: u64, range: u64) {
 }
 
 unsafe extern "C" fn push_in<M: Message>(domain: u64, message: M) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     annotate(Mark::Begin, unsafe { message.name() }, Api::Nvtx.handle(domain));
     NO_DEPTH
 }
@@ -117,12 +117,12 @@ extern "C" fn pop_in(domain: u64) -> c_int {
 }
 
 unsafe extern "C" fn mark<M: Message>(message: M) {
-    // SAFETY: as above.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     unsafe { mark_in(0, message) }
 }
 
 unsafe extern "C" fn start<M: Message>(message: M) -> u64 {
-    // SAFETY: as above.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     unsafe { start_in(0, message) }
 }
 
@@ -131,7 +131,7 @@ extern "C" fn end(range: u64) {
 }
 
 unsafe extern "C" fn push<M: Message>(message: M) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: NVTX passes on the program's message, which its API requires to be valid.
     unsafe { push_in(0, message) }
 }
 
