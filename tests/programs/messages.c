@@ -248,7 +248,9 @@ static void paused(void) {
 
     /* What is made during a pause is known after it. */
     MPI_Comm comm;
+    CALL(MPI_Pcontrol(2)); /* A flush neither begins a pause nor ends one. */
     CALL(MPI_Pcontrol(0));
+    CALL(MPI_Pcontrol(2));
     MPI_Comm_split(WORLD, 0, -rank, &comm);
     CALL(MPI_Pcontrol(1));
     MOVES(32, 32, MPI_Sendrecv_replace(in, 32, MPI_CHAR, rank, 0, rank, 0, comm, MPI_STATUS_IGNORE));

@@ -50,7 +50,6 @@ pub fn attach(run: Arc<RunDirectory>, file: File, header: FileHeader, process: P
 }
 
 /// Brings the live files up to date. Only those that could not be mapped are ever behind.
-#[allow(dead_code)]
 pub fn flush() {
     Output::with(|output| output.beat(false));
 }
