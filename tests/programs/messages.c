@@ -236,6 +236,7 @@ static void handler_jumps(void) {
 
 /* Five messages on one envelope, told apart by size. Only the first and last have both ends recorded. */
 static void paused(void) {
+    CALL(MPI_Pcontrol(2)); /* A flush neither begins a pause nor ends one. */
     for (int bytes = 1; bytes <= 16; bytes *= 2) {
         int pauses = bytes == 8 || bytes == (rank ? 4 : 2);
         if (pauses) CALL(MPI_Pcontrol(0));
@@ -248,7 +249,6 @@ static void paused(void) {
 
     /* What is made during a pause is known after it. */
     MPI_Comm comm;
-    CALL(MPI_Pcontrol(2)); /* A flush neither begins a pause nor ends one. */
     CALL(MPI_Pcontrol(0));
     CALL(MPI_Pcontrol(2));
     MPI_Comm_split(WORLD, 0, -rank, &comm);

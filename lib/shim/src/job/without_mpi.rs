@@ -17,7 +17,6 @@ use rankfold_text::shell_argument;
 use super::attach::{Start, attach};
 use super::closing::{self, Obstacle, Outcome};
 use super::inherited;
-use super::signal_frame::is_in_signal_handler;
 use super::state::{Stage, is_launched_process, is_only_process};
 use super::worker::Worker;
 use crate::fault::{Unnoticed, shielded};
@@ -25,6 +24,7 @@ use crate::guard::Local;
 use crate::recorder::clock;
 use crate::settings::settings;
 use crate::symbols::Scope;
+use crate::unwind::is_in_signal_handler;
 use crate::{message, sources};
 
 /// A process that is a rank unless it starts MPI, or turns out to help a program that matters more.

@@ -62,8 +62,20 @@ fn step(unwinder: &mut Unwinder, frame: &Frame, stack: &LiveStack) -> Option<Fra
 
 /// Whether one of the calls that led to `call` was made at `stack_pointer`, or `None` if the tables do not tell.
 /// This does not allocate, since `call` may come from a signal handler that has interrupted us.
-#[inline(never)]
 pub fn has_frame_at(call: Caller, stack_pointer: usize) -> Option<bool> {
+    if is_on_signal_stack() { None } else { find_frame_at(call, stack_pointer) }
+}
+
+/// A handler's own stack may have no room for an [`Unwinder`], which is why the walks are functions apart.
+fn is_on_signal_stack() -> bool {
+    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: with a null first argument it changes nothing, and only fills in `stack`.
+    unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) };
+    stack.ss_flags & libc::SS_ONSTACK != 0
+}
+
+#[inline(never)]
+fn find_frame_at(call: Caller, stack_pointer: usize) -> Option<bool> {
     /// The frame that straddles `stack_pointer` may be large.
     const LARGEST_FRAME: usize = 1 << 30;
     // SAFETY: the tables of live frames lead only to what those frames have saved.
@@ -76,8 +88,12 @@ pub fn has_frame_at(call: Caller, stack_pointer: usize) -> Option<bool> {
 }
 
 /// Only the stack shows this: a handler need neither block its signal nor stay installed. This does not allocate.
-#[inline(never)]
 pub fn is_in_signal_handler() -> bool {
+    is_on_signal_stack() || has_signal_frame()
+}
+
+#[inline(never)]
+fn has_signal_frame() -> bool {
     let (mut unwinder, own) = (Unwinder::new(), arch::own_frame());
     // SAFETY: the tables of live frames lead only to what those frames have saved.
     let stack = unsafe { LiveStack::new(own.stack_pointer..usize::MAX) };
