@@ -9,7 +9,7 @@ use crate::state;
 
 /// Runs `work`. If it panics, recording stops and says so.
 #[inline(always)]
-pub fn shielded<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(stop_after).ok()
 }
 
@@ -32,7 +32,7 @@ pub fn is_planted(point: &str, rank: u32) -> bool {
 
 /// While this lives, a write past the file size limit or into a closed pipe fails without a signal, and
 /// the thread cannot be cancelled. Afterwards `errno` is as it was.
-pub struct Unnoticed {
+pub struct SideEffectGuard {
     errno: c_int,
     mask: libc::sigset_t,
     cancel_state: c_int,
@@ -72,7 +72,7 @@ pub fn change_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
     before
 }
 
-impl Unnoticed {
+impl SideEffectGuard {
     pub fn begin() -> Self {
         Self::blocking(&signal_set(WRITE_SIGNALS))
     }
@@ -93,7 +93,7 @@ impl Unnoticed {
     }
 }
 
-impl Drop for Unnoticed {
+impl Drop for SideEffectGuard {
     fn drop(&mut self) {
         // SAFETY: each call is given valid sets, and may be given null for what it writes.
         unsafe {

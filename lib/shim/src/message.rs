@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock};
 
 use rankfold_text::printable;
 
-use crate::fault::Unnoticed;
+use crate::fault::SideEffectGuard;
 use crate::kept_file::{KeptFile, identity};
 
 /// What descriptor 2 was when the process began. If it is another file now, that is the program's.
@@ -33,7 +33,7 @@ pub fn say(text: &str) {
 }
 
 pub fn print(lines: &str) {
-    let _unnoticed = Unnoticed::begin();
+    let _side_effects = SideEffectGuard::begin();
     if ORIGINAL.get() == Some(&identity(stderr()).ok()) {
         let _ = stderr().write_all(lines.as_bytes());
     } else if let Some(mut copy) = COPY.try_lock().ok().as_deref().and_then(|copy| copy.as_ref()?.get()) {

@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rankfold_rank_file::MAX_THREADS;
 
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::guard::{Local, THREAD_STATES};
 use crate::locked;
 
@@ -262,7 +262,7 @@ impl Registry {
         for state in thread.states.iter().rev() {
             Local::get().states[state.place].set(null_mut());
             // SAFETY: the function was made for this value, to which nothing points now.
-            shielded(|| unsafe { (state.drop)(state.value) });
+            catch_panic(|| unsafe { (state.drop)(state.value) });
         }
         match thread.number? {
             0 => self.is_zero_taken = false,
@@ -276,7 +276,7 @@ impl Registry {
 unsafe extern "C" fn leave(_: *mut c_void) {
     if is_our_process() {
         let _guard = Local::get().enter_own_work();
-        shielded(|| lock().remove_own());
+        catch_panic(|| lock().remove_own());
     }
     COUNT.fetch_sub(1, Ordering::SeqCst);
 }

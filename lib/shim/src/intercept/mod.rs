@@ -8,7 +8,7 @@ use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
 
 use crate::arch::{Caller, StubTarget};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::guard::Local;
 use crate::job;
 use crate::sources::mpi::arguments::Arguments;
@@ -62,7 +62,7 @@ fn unusual(export: &Export, arguments: Arguments, caller: Caller) -> i32 {
     if is_nested && !(local.admits_callbacks() != (arguments.row().kind == Kind::Finalize) && is_programs()) {
         let code = pass(next, arguments);
         if code == SUCCESS && arguments.row().has(Role::NewComm) && is_programs() {
-            shielded(|| objects::register_unrecorded(&arguments));
+            catch_panic(|| objects::register_unrecorded(&arguments));
         }
         return code;
     }
@@ -100,6 +100,6 @@ fn record<const F: u16>(export: &Export, next: usize, arguments: Arguments<F>, c
 #[cold]
 #[inline(never)]
 fn pass(next: usize, arguments: Arguments) -> i32 {
-    shielded(|| objects::release(&arguments));
+    catch_panic(|| objects::release(&arguments));
     arguments.forward(next)
 }

@@ -8,7 +8,7 @@ use rankfold_launch::{Job, RunDirectory, Settings};
 use rankfold_rank_file::{FileHeader, MAX_RANKS, Process};
 
 use super::closing;
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::recorder::{self, clock};
 use crate::{message, sources};
 
@@ -22,7 +22,7 @@ pub enum Start<'a> {
 
 /// If there is no run to be had, recording is turned off and rank 0 says why.
 pub fn attach(settings: &Settings, job: &Job, start: Start<'_>) -> Option<Arc<RunDirectory>> {
-    let joined = shielded(|| join_and_start(settings, job, start));
+    let joined = catch_panic(|| join_and_start(settings, job, start));
     if let Some(Ok(run)) = joined {
         return Some(run);
     }
@@ -45,7 +45,7 @@ fn join_and_start(settings: &Settings, job: &Job, start: Start<'_>) -> io::Resul
         message::say(&format!("The earlier run is now in {}.", closing::shown(aside).display()));
     }
     let run = Arc::new(run);
-    shielded(|| {
+    catch_panic(|| {
         let unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64);
         let (mpi_library, started_ns) = match start {
             Start::Mpi(title) => (title.to_owned(), None),

@@ -10,7 +10,7 @@ use rankfold_launch::{RunDirectory, is_first_process};
 
 use super::inherited;
 use super::state::{Stage, is_launched_process};
-use crate::fault::{Unnoticed, shielded};
+use crate::fault::{SideEffectGuard, catch_panic};
 use crate::guard::Local;
 use crate::message;
 use crate::settings::settings;
@@ -64,7 +64,7 @@ unsafe fn execute(
         && !unsafe { preloads_us(environment) }
         && !HAS_WARNED.swap(true, Ordering::Relaxed)
     {
-        shielded(warn);
+        catch_panic(warn);
     }
     // SAFETY: the caller vouches for the arguments.
     unsafe { next(path, arguments, environment) }
@@ -84,7 +84,7 @@ unsafe fn preloads_us(environment: Words) -> bool {
 }
 
 fn warn() {
-    let (_guard, _unnoticed) = (Local::get().enter_own_work(), Unnoticed::begin());
+    let (_guard, _side_effects) = (Local::get().enter_own_work(), SideEffectGuard::begin());
     let Some(settings) = settings().filter(|_| is_first_process() && !inherited::is_nested()) else { return };
     if RunDirectory::all_of_launch(settings).is_empty() {
         message::say(&format!(

@@ -18,7 +18,7 @@ use super::relay::relay;
 use super::state::{INITIALISATIONS, RANK, Rank, Stage};
 use super::team::Team;
 use super::worker::Worker;
-use crate::fault::{Unnoticed, shielded};
+use crate::fault::{SideEffectGuard, catch_panic};
 use crate::guard::Local;
 use crate::recorder::{self, clock};
 use crate::sources::mpi::call::Call;
@@ -45,7 +45,7 @@ pub fn arrange(library: &Library) -> io::Result<()> {
         // SAFETY: set only while the call that owns it waits beneath this frame.
         let call = unsafe { FINALIZE.get().as_mut() };
         // Even if `MPI_Finalize` was not seen, the other ranks are waiting.
-        shielded(|| meet_and_fold(call));
+        catch_panic(|| meet_and_fold(call));
         SUCCESS
     }
     let mut key = 0i32;
@@ -65,7 +65,7 @@ pub fn around_finalize(call: &mut Option<Call>, finalize: impl FnOnce() -> i32) 
     FINALIZE.set(std::ptr::null_mut());
     if has_sessions() {
         // A library may then have put off all of its work, deleting attributes too.
-        shielded(|| meet_and_fold(Some(call)));
+        catch_panic(|| meet_and_fold(Some(call)));
     }
     code
 }
@@ -76,7 +76,7 @@ fn has_sessions() -> bool {
 
 /// The ranks' last meeting: they compare clocks once more, and fold unless one of them knows an obstacle.
 fn meet_and_fold(mut call: Option<&mut Option<Call>>) {
-    let (_guard, _unnoticed) = (Local::get().enter_own_work(), Unnoticed::begin());
+    let (_guard, _side_effects) = (Local::get().enter_own_work(), SideEffectGuard::begin());
     let take_team = |rank: &mut Rank| Some((rank.team.take()?, own_obstacle(rank)));
     let Some((team, own)) = locked(&RANK).as_mut().and_then(take_team) else { return };
     if let Some(Some(call)) = &mut call {
@@ -122,9 +122,9 @@ fn meet(team: &Team, own: Option<Obstacle>) -> io::Result<Option<Obstacle>> {
 
 fn fold(team: Team, finalize: Option<Call>) {
     let Some(Rank { world, settings, run: Some(run), .. }) = locked(&RANK).take() else { return };
-    shielded(|| finalize.map(|call| call.end_as(Op::Finalize)));
+    catch_panic(|| finalize.map(|call| call.end_as(Op::Finalize)));
     Stage::Over.set();
-    shielded(sources::finish);
+    catch_panic(sources::finish);
     let part = Part { rank: world.rank, ranks: world.ranks, live_threads: recorder::threads() };
     let outcome = match relay(&team, Worker::start(settings, &run, Some(part), team.ranks_on_host)) {
         Ok(outcome) => {

@@ -27,7 +27,7 @@ use rankfold_mpi_api::abi::SUCCESS;
 use rankfold_mpi_api::{Kind, Role};
 use rankfold_rank_file::Op;
 
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::guard::Local;
 use crate::sources::mpi::arguments::Arguments;
 use crate::sources::mpi::call::Call;
@@ -54,7 +54,7 @@ pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
         }
         _ => arguments.forward(next),
     };
-    shielded(|| {
+    catch_panic(|| {
         let op = match kind {
             Kind::Control => {
                 match arguments.int(Role::Level) {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use super::state::{INITIALISATIONS, Stage, is_launched_process};
 use super::{finalize, without_mpi};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::guard::Local;
 use crate::symbols::{NextDefinition, next_definitions};
 use crate::{message, recorder, sources};
@@ -39,8 +39,8 @@ extern "C" fn on_load() {
         __cxa_atexit(on_exit, std::ptr::null_mut(), std::ptr::null_mut());
         libc::pthread_atfork(None, None, Some(in_forked_child));
     }
-    shielded(sources::load);
-    shielded(without_mpi::begin);
+    catch_panic(sources::load);
+    catch_panic(without_mpi::begin);
 }
 
 extern "C" fn in_forked_child() {
@@ -55,7 +55,7 @@ extern "C" fn in_forked_child() {
 
 extern "C" fn on_exit(_: *mut c_void) {
     let _guard = Local::get().enter_own_work();
-    shielded(|| match Stage::get() {
+    catch_panic(|| match Stage::get() {
         Stage::BeforeMpi | Stage::WithoutMpi => without_mpi::end(),
         Stage::Running if INITIALISATIONS.load(Ordering::Relaxed) == 0 => finalize::finish_unfolded(),
         Stage::Running => finalize::leave_unfinished(),

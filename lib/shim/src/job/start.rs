@@ -11,7 +11,7 @@ use super::state::{RANK, Rank, Stage, is_only_process};
 use super::team::Team;
 use super::watch::{self, Watch};
 use super::{clock_sync, finalize, inherited};
-use crate::fault::{Unnoticed, shielded};
+use crate::fault::{SideEffectGuard, catch_panic};
 use crate::recorder::{self, clock};
 use crate::sources::mpi::library::Library;
 use crate::sources::mpi::objects::{World, comms};
@@ -19,7 +19,7 @@ use crate::{locked, message};
 
 /// Follows each successful initialisation, of the world model or of `session`. True for the first.
 pub fn initialised(library: &'static Library, session: Option<usize>) -> bool {
-    let _unnoticed = Unnoticed::begin();
+    let _side_effects = SideEffectGuard::begin();
     let mut rank = locked(&RANK);
     let is_first = matches!(Stage::get(), Stage::BeforeMpi | Stage::WithoutMpi);
     let may_have_helpers = is_first && (Stage::get() == Stage::WithoutMpi || !is_only_process());
@@ -51,7 +51,7 @@ fn join(library: &'static Library, session: Option<usize>) -> Option<Rank> {
         return None;
     };
     let is_spawned =
-        session.is_none() && shielded(|| comms::register_predefined(library, world)) == Some(true);
+        session.is_none() && catch_panic(|| comms::register_predefined(library, world)) == Some(true);
     let job = Job::of_mpi(world.rank, world.ranks, inherited::pass_on_nesting() || is_spawned);
     let run = attach(settings, &job, Start::Mpi(&library.title));
     let is_promised = settings.options.all_traced;

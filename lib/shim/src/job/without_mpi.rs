@@ -19,7 +19,7 @@ use super::closing::{self, Obstacle, Outcome};
 use super::inherited;
 use super::state::{Stage, is_launched_process, is_only_process};
 use super::worker::Worker;
-use crate::fault::{Unnoticed, shielded};
+use crate::fault::{SideEffectGuard, catch_panic};
 use crate::guard::Local;
 use crate::recorder::clock;
 use crate::settings::settings;
@@ -56,7 +56,7 @@ thread_local! {
 
 /// As the library is loaded.
 pub fn begin() {
-    let (_guard, _unnoticed) = (Local::get().enter_own_work(), Unnoticed::begin());
+    let (_guard, _side_effects) = (Local::get().enter_own_work(), SideEffectGuard::begin());
     let Some(settings) = settings().filter(|_| Stage::get() == Stage::BeforeMpi) else { return };
     let Some(candidate) = candidate(settings) else { return };
     let candidate = CANDIDATE.get_or_init(|| candidate);
@@ -114,8 +114,8 @@ pub fn end() {
     {
         return;
     }
-    let (_guard, _unnoticed) = (Local::get().enter_own_work(), Unnoticed::begin());
-    shielded(|| {
+    let (_guard, _side_effects) = (Local::get().enter_own_work(), SideEffectGuard::begin());
+    catch_panic(|| {
         // The signal may have come inside `malloc`, without which no thread or worker can be started.
         let is_interrupted = is_in_signal_handler();
         if let Some(candidate) = candidate.filter(|_| Stage::get() == Stage::BeforeMpi && !is_interrupted) {

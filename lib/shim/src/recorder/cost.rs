@@ -13,7 +13,7 @@ use super::output::Output;
 pub fn estimate() -> f64 {
     const CALLS: u64 = 32;
     let Ok(memory) = BufferMemory::new(0, 0, rankfold_rank_file::CHUNK_RECORDS) else { return 0.0 };
-    let mut buffer = Buffer::new(memory.image(), 0);
+    let mut buffer = Buffer::new(memory.view(), 0);
     let trial = |_| {
         let started = clock::now();
         for _ in 0..CALLS {

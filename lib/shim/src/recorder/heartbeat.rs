@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::output::Output;
-use crate::fault::{all_signals, change_mask, shielded};
+use crate::fault::{all_signals, catch_panic, change_mask};
 use crate::guard::Local;
 use crate::threads;
 
@@ -26,7 +26,7 @@ pub fn start() {
     let beat = || Output::with(|output| output.beat(false));
     if !IS_BEATING.swap(true, Ordering::SeqCst) {
         spawn(move || {
-            while shielded(beat) == Some(true) {
+            while catch_panic(beat) == Some(true) {
                 std::thread::sleep(INTERVAL);
                 EACH_BEAT.get().inspect(|work| work());
                 if !threads::any_left() {

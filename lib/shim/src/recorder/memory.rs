@@ -13,7 +13,7 @@ use rankfold_rank_file::{FileHeader, LiveHeader, LiveState, Record};
 use rustix::fs::FallocateFlags;
 
 use super::clock;
-use super::image::Image;
+use super::view::BufferView;
 use crate::kept_file::KeptFile;
 
 /// Btrfs and ZFS need new space to overwrite old, so on a full disk a store could raise `SIGBUS`.
@@ -73,21 +73,21 @@ impl BufferMemory {
         let memory = MmapOptions::new().len(bytes).map_anon()?.into();
         let new = Self { number, memory, backing: Backing::MemoryForNow, copy: None };
         // SAFETY: no other thread knows of it yet.
-        unsafe { (*new.image().header()).scale = clock::scale_from_origin() };
-        new.image().set_state(LiveState::empty(sequence, false));
+        unsafe { (*new.view().header()).scale = clock::scale_from_origin() };
+        new.view().set_state(LiveState::empty(sequence, false));
         Ok(new)
     }
 
-    pub fn image(&self) -> Image {
+    pub fn view(&self) -> BufferView {
         // SAFETY: a mapping of the right size, which is dropped only by its thread.
-        unsafe { Image::at(self.memory.as_mut_ptr(), self.memory.len()) }
+        unsafe { BufferView::at(self.memory.as_mut_ptr(), self.memory.len()) }
     }
 
     /// The same empty buffer with room for `capacity` records, in memory for now. Only its own thread may call this.
     pub fn grown(&self, capacity: usize) -> io::Result<Self> {
         let larger = Self::new(self.number, 0, capacity)?;
         // SAFETY: this thread is the only writer of the one, and no other knows of the other yet.
-        unsafe { std::ptr::copy_nonoverlapping(self.image().header(), larger.image().header(), 1) };
+        unsafe { std::ptr::copy_nonoverlapping(self.view().header(), larger.view().header(), 1) };
         Ok(larger)
     }
 
@@ -100,11 +100,11 @@ impl BufferMemory {
         live_file_name(file.rank, self.number.into())
     }
 
-    /// Only the buffer's own thread may call this, and must then take the new image.
+    /// Only the buffer's own thread may call this, and must then take the new view.
     pub fn move_to_file(&mut self, run: &RunDirectory, file: &FileHeader) -> io::Result<()> {
         self.backing = Backing::MemoryForGood;
         self.show_life();
-        let fill = |live: &mut File| Self::write_whole(live, self.image(), &self.header_now(file, false));
+        let fill = |live: &mut File| Self::write_whole(live, self.view(), &self.header_now(file, false));
         let mapped = map_live_file(&run.ranks()?, &self.name(file), file, self.memory.len(), fill);
         match mapped {
             Ok(memory) => (self.memory, self.backing, self.copy) = (memory, Backing::File, None),
@@ -115,7 +115,7 @@ impl BufferMemory {
 
     /// Lets a reader tell how long the open call has lasted.
     pub fn show_life(&self) {
-        let header = self.image().header();
+        let header = self.view().header();
         // SAFETY: aligned words, which are written only here, under the lock of the output.
         unsafe {
             AtomicU64::from_ptr(&raw mut (*header).scale.rate)
@@ -131,7 +131,7 @@ impl BufferMemory {
     /// `is_last` if no record can follow this copy.
     pub fn copy_to_file(&mut self, run: &RunDirectory, file: &FileHeader, is_last: bool) -> io::Result<()> {
         let header = self.header_now(file, self.backing == Backing::MemoryForGood && !is_last);
-        let (image, sequence) = (self.image(), header.state.sequence());
+        let (view, sequence) = (self.view(), header.state.sequence());
         if let Some((kept, written)) = &mut self.copy
             && let Some(live) = kept.get()
         {
@@ -141,31 +141,31 @@ impl BufferMemory {
                 live.write_all_at(bytemuck::bytes_of(&empty), offset_of!(LiveHeader, state) as u64)?;
             }
             live.write_all_at(
-                bytemuck::cast_slice(image.records(header.state)),
+                bytemuck::cast_slice(view.records(header.state)),
                 size_of::<LiveHeader>() as u64,
             )?;
             return live.write_all_at(bytemuck::bytes_of(&*header), 0);
         }
         let write =
-            |live: &mut File| Self::write_whole(live, image, &header).and_then(|()| KeptFile::copy_of(live));
+            |live: &mut File| Self::write_whole(live, view, &header).and_then(|()| KeptFile::copy_of(live));
         self.copy = Some((run.ranks()?.replace(&self.name(file), write)?, sequence));
         Ok(())
     }
 
     fn header_now(&self, file: &FileHeader, is_copy: bool) -> Box<LiveHeader> {
-        let image = self.image();
-        let state = image.state();
+        let view = self.view();
+        let state = view.state();
         let mut header = bytemuck::zeroed_box::<LiveHeader>();
         // SAFETY: plain bytes. If the thread moved on meanwhile, its open call is dropped below.
-        unsafe { std::ptr::copy_nonoverlapping(image.header(), &raw mut *header, 1) };
-        header.state = if image.state() == state { state } else { state.closed() };
+        unsafe { std::ptr::copy_nonoverlapping(view.header(), &raw mut *header, 1) };
+        header.state = if view.state() == state { state } else { state.closed() };
         (header.file, header.is_copy) = (*file, is_copy.into());
         header
     }
 
-    fn write_whole(live: &mut File, image: Image, header: &LiveHeader) -> io::Result<()> {
+    fn write_whole(live: &mut File, view: BufferView, header: &LiveHeader) -> io::Result<()> {
         live.write_all(bytemuck::bytes_of(header))?;
-        live.write_all(bytemuck::cast_slice(image.records(header.state)))
+        live.write_all(bytemuck::cast_slice(view.records(header.state)))
     }
 
     /// The mapping stays valid, for a thread that is still within a call.

@@ -7,11 +7,11 @@ mod cost;
 mod disk;
 mod encoders;
 mod heartbeat;
-mod image;
 mod memory;
 mod output;
 mod polls;
 mod rank_file;
+mod view;
 mod writer;
 
 use std::fs::File;

@@ -11,10 +11,10 @@ use rankfold_rank_file::{
 
 use super::clock;
 use super::encoders::{Waiting, with_chunk};
-use super::image::Image;
 use super::memory::BufferMemory;
 use super::rank_file::RankFile;
-use crate::fault::{Unnoticed, is_planted, shielded};
+use super::view::BufferView;
+use crate::fault::{SideEffectGuard, catch_panic, is_planted};
 use crate::state::{self, announce_change, is_on, turn_off};
 use crate::{allocator, locked, message};
 
@@ -76,40 +76,40 @@ fn place(state: LiveState, number: u16) -> ChunkPlace {
 }
 
 fn unsealed(memory: &BufferMemory) -> Unsealed {
-    let (image, scale) = (memory.image(), clock::scale());
-    let state = image.state();
+    let (view, scale) = (memory.view(), clock::scale());
+    let state = view.state();
     Unsealed {
         thread: memory.number,
         sequence: state.sequence(),
-        records: image.records(state).to_vec(),
+        records: view.records(state).to_vec(),
         scale,
     }
 }
 
 /// Moves the calling thread's records to the rank file. Returns its empty buffer, which may be a larger one.
-pub fn seal(image: Image, number: u16) -> Image {
-    let grown = shielded(|| {
-        store_and_empty(image, number);
-        (image.capacity() == FIRST_CAPACITY).then(|| Output::with(|output| output.grow_buffer(number)))?
+pub fn seal(view: BufferView, number: u16) -> BufferView {
+    let grown = catch_panic(|| {
+        store_and_empty(view, number);
+        (view.capacity() == FIRST_CAPACITY).then(|| Output::with(|output| output.grow_buffer(number)))?
     });
-    grown.flatten().unwrap_or(image)
+    grown.flatten().unwrap_or(view)
 }
 
 /// For a thread that ends.
-pub fn release(image: Image, number: u16) {
+pub fn release(view: BufferView, number: u16) {
     let is_kept =
         number <= KEPT_NUMBERS && Output::with(|output| output.slots[usize::from(number)].threads > 1);
     if !is_kept {
-        store_and_empty(image, number);
+        store_and_empty(view, number);
         Output::with(|output| output.close_buffer(number));
     }
 }
 
-fn store_and_empty(image: Image, number: u16) {
-    let (started, state) = (clock::now(), image.state());
-    let records = image.records(state);
+fn store_and_empty(view: BufferView, number: u16) {
+    let (started, state) = (clock::now(), view.state());
+    let records = view.records(state);
     let Some(last) = records.last().filter(|_| is_on()) else { return };
-    let _unnoticed = Unnoticed::without_handlers();
+    let _side_effects = SideEffectGuard::without_handlers();
     let header = *locked(&HEADER);
     assert!(!header.is_some_and(|header| is_planted("seal", header.rank)), "a planted fault");
     let header = header.unwrap_or_else(early_header);
@@ -119,7 +119,7 @@ fn store_and_empty(image: Image, number: u16) {
         if is_on() {
             output.append(chunk, header)?;
             output.slots[usize::from(number)].chunks = emptied.sequence();
-            image.set_state(if state.is_open() { emptied.opened() } else { emptied });
+            view.set_state(if state.is_open() { emptied.opened() } else { emptied });
             output.sealed_records += records.len() as u64;
             output.sealing_ticks += clock::now().0.saturating_sub(started.0);
         }
@@ -144,13 +144,13 @@ pub fn store_measurements(batch: &rankfold_rank_file::measure::Batch) -> bool {
 
 impl Output {
     pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        let _unnoticed = Unnoticed::without_handlers();
+        let _side_effects = SideEffectGuard::without_handlers();
         locked(&OUTPUT).reporting_failure(work)
     }
 
     /// For where the lock may never be given up, as when a crashed thread's handler calls `exit`.
     pub fn try_with<T>(work: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let _unnoticed = Unnoticed::without_handlers();
+        let _side_effects = SideEffectGuard::without_handlers();
         OUTPUT.try_lock().ok().map(|mut output| output.reporting_failure(work))
     }
 
@@ -247,7 +247,7 @@ impl Output {
     }
 
     /// The buffer of thread `number`, and which of the rank's files it lies beside.
-    pub fn open_buffer(&mut self, number: u16) -> Option<(Image, u32)> {
+    pub fn open_buffer(&mut self, number: u16) -> Option<(BufferView, u32)> {
         self.slots.resize_with(self.slots.len().max(usize::from(number) + 1), Slot::default);
         let slot = &mut self.slots[usize::from(number)];
         slot.threads = slot.threads.saturating_add(1);
@@ -255,7 +255,7 @@ impl Output {
             let capacity = if number == 0 { CHUNK_RECORDS } else { FIRST_CAPACITY };
             (slot.memory, slot.file) = (BufferMemory::new(number, slot.chunks, capacity).ok(), 0);
         }
-        let opened = slot.memory.as_ref().map(|memory| (memory.image(), slot.file));
+        let opened = slot.memory.as_ref().map(|memory| (memory.view(), slot.file));
         opened.or_else(|| self.stop_for_memory())
     }
 
@@ -265,27 +265,27 @@ impl Output {
     }
 
     /// Replaces the calling thread's buffer, which is empty, with a larger one.
-    fn grow_buffer(&mut self, number: u16) -> Option<Image> {
-        let full_sized = self.buffers().filter(|memory| memory.image().capacity() == CHUNK_RECORDS).count();
+    fn grow_buffer(&mut self, number: u16) -> Option<BufferView> {
+        let full_sized = self.buffers().filter(|memory| memory.view().capacity() == CHUNK_RECORDS).count();
         let capacity = if full_sized <= MOST_FULL_SIZED { CHUNK_RECORDS } else { LATER_CAPACITY };
         let memory = self.slots[usize::from(number)].memory.as_mut().filter(|_| is_on())?;
         let Ok(larger) = memory.grown(capacity) else { return self.stop_for_memory() };
-        // The old memory stays mapped until the thread is sure to get the new image.
+        // The old memory stays mapped until the thread is sure to get the new view.
         let (in_memory, smaller) =
-            (larger.image(), std::mem::ManuallyDrop::new(std::mem::replace(memory, larger)));
-        let image = self.move_to_file(number).map_or(in_memory, |(image, _)| image);
+            (larger.view(), std::mem::ManuallyDrop::new(std::mem::replace(memory, larger)));
+        let view = self.move_to_file(number).map_or(in_memory, |(view, _)| view);
         drop(std::mem::ManuallyDrop::into_inner(smaller));
-        Some(image)
+        Some(view)
     }
 
     /// Gives the calling thread's buffer a live file, and returns what [`Self::open_buffer`] now would.
     /// `None` while the rank has no file.
-    pub fn move_to_file(&mut self, number: u16) -> Option<(Image, u32)> {
+    pub fn move_to_file(&mut self, number: u16) -> Option<(BufferView, u32)> {
         let (file, slot) = (self.file.as_ref()?, &mut self.slots[usize::from(number)]);
         let memory = slot.memory.as_mut()?;
         let moved = memory.move_to_file(&file.run, &file.header);
         slot.file = Self::files_attached();
-        let placed = (memory.image(), slot.file);
+        let placed = (memory.view(), slot.file);
         if let Err(error) = moved {
             self.stop_writing(&error);
         }
@@ -348,11 +348,11 @@ impl Output {
     /// Copies every thread's records. Their buffers are left as they are, since the threads may go on.
     fn seal_all(&mut self) -> io::Result<()> {
         for number in 0..self.slots.len() {
-            let Some(image) = self.slots[number].memory.as_ref().map(BufferMemory::image) else { continue };
-            let state = image.state();
+            let Some(view) = self.slots[number].memory.as_ref().map(BufferMemory::view) else { continue };
+            let state = view.state();
             if state.records() > 0 {
                 let place = place(state, number as u16);
-                let (header, records) = (locked(&HEADER).unwrap_or_else(early_header), image.records(state));
+                let (header, records) = (locked(&HEADER).unwrap_or_else(early_header), view.records(state));
                 with_chunk(&header, place, records, Waiting::Forbidden, |chunk| self.append(chunk, header))?;
                 self.slots[number].chunks = state.sequence() + 1;
             }

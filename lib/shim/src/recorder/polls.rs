@@ -7,8 +7,8 @@ use rankfold_rank_file::{BetweenPolls, LiveState, Record, Shape, TIGHT_POLL_NS, 
 use rustc_hash::FxHashSet;
 
 use super::clock;
-use super::image::Image;
-use crate::fault::shielded;
+use super::view::BufferView;
+use crate::fault::catch_panic;
 
 /// After a long gap a loop starts new runs, which keeps its place in time sharp, as long as it has made no
 /// more than this many and one for each [`NS_PER_RUN`]. A run takes some 15 bytes, so that is 600 bytes a second.
@@ -64,33 +64,33 @@ impl PollLoop {
     /// Adds a poll that tightly follows one of its own site, or of the site before it in the loop.
     /// False for any other, which must go to [`Self::add`].
     #[inline(always)]
-    pub fn add_quickly(&mut self, image: Image, poll: &Record) -> bool {
-        let state = image.state().closed();
+    pub fn add_quickly(&mut self, view: BufferView, poll: &Record) -> bool {
+        let state = view.state().closed();
         if state != self.state || poll.enter >= self.tight_until {
             return false;
         }
         // SAFETY: in this state, the runs are records of this buffer, which this thread alone writes.
-        let mut run = unsafe { &mut *image.record_unchecked(self.last_run) };
+        let mut run = unsafe { &mut *view.record_unchecked(self.last_run) };
         if !run.shape.is_like(&poll.shape) {
             self.last_run =
                 if self.last_run + 1 < state.records() { self.last_run + 1 } else { self.first_run };
             // SAFETY: the index is again that of one of the runs.
-            run = unsafe { &mut *image.record_unchecked(self.last_run) };
+            run = unsafe { &mut *view.record_unchecked(self.last_run) };
             if !run.shape.is_like(&poll.shape) {
                 return false;
             }
         }
-        self.grow(run, image, state, poll);
+        self.grow(run, view, state, poll);
         true
     }
 
     #[inline(always)]
-    fn grow(&mut self, run: &mut Record, image: Image, state: LiveState, poll: &Record) {
+    fn grow(&mut self, run: &mut Record, view: BufferView, state: LiveState, poll: &Record) {
         run.shape.widen(&poll.shape);
         run.leave = poll.leave;
         run.shape.received += poll.leave.0.saturating_sub(poll.enter.0);
         // Closed first: a kill may then miss a poll that has not returned, but never counts it twice.
-        image.set_state(state);
+        view.set_state(state);
         compiler_fence(Ordering::SeqCst);
         run.shape.bytes += 1;
         self.tight_until = Tick(poll.leave.0 + self.tight_ticks);
@@ -98,8 +98,8 @@ impl PollLoop {
 
     /// Adds any poll. If it starts a run, returns that, which the caller must commit and then tell
     /// [`Self::note_run`].
-    pub fn add(&mut self, image: Image, poll: &Record) -> Option<Shape> {
-        let state = image.state().closed();
+    pub fn add(&mut self, view: BufferView, poll: &Record) -> Option<Shape> {
+        let state = view.state().closed();
         let mut between = BetweenPolls::default();
         if self.tight_until != Tick(0) {
             self.last_leave = Tick(self.tight_until.0 - self.tight_ticks);
@@ -115,13 +115,13 @@ impl PollLoop {
         }
         for index in self.first_run..state.records() {
             // SAFETY: the state counts this record, and this thread alone writes records.
-            let run = unsafe { &mut *image.record_unchecked(index) };
+            let run = unsafe { &mut *view.record_unchecked(index) };
             if run.shape.is_like(&poll.shape) {
                 if between != BetweenPolls::default() {
                     run.shape.handle = between.added_to(run.shape.handle);
                 }
                 self.last_run = index;
-                self.grow(run, image, state, poll);
+                self.grow(run, view, state, poll);
                 return None;
             }
         }
@@ -133,19 +133,19 @@ impl PollLoop {
     }
 
     /// `before` is the buffer's state before the run was committed.
-    pub fn note_run(&mut self, image: Image, before: LiveState, leave: Tick) {
+    pub fn note_run(&mut self, view: BufferView, before: LiveState, leave: Tick) {
         self.runs_made += 1;
-        if image.state() == before.closed().with_one_more() {
-            (self.state, self.last_run) = (image.state(), before.records());
+        if view.state() == before.closed().with_one_more() {
+            (self.state, self.last_run) = (view.state(), before.records());
             self.tight_until = Tick(leave.0 + self.tight_ticks);
         } else {
-            self.go_on(image, leave);
+            self.go_on(view, leave);
         }
     }
 
     /// Lets the loop go on with new runs, after its buffer was sealed or a find was committed.
-    pub fn go_on(&mut self, image: Image, leave: Tick) {
-        self.state = image.state().closed();
+    pub fn go_on(&mut self, view: BufferView, leave: Tick) {
+        self.state = view.state().closed();
         (self.first_run, self.tight_until, self.last_leave) = (self.state.records(), Tick(0), leave);
     }
 
@@ -158,12 +158,12 @@ impl PollLoop {
 
     /// For a call that found something and left it there, so that a loop may find it again and again.
     /// Returns whether this loop has. If not, the caller commits the call and then calls [`Self::go_on`].
-    pub fn has_found_before(&mut self, image: Image, enter: Tick, key: impl FnOnce() -> u64) -> bool {
-        if image.state().closed() != self.state {
-            self.begin(image.state(), enter);
+    pub fn has_found_before(&mut self, view: BufferView, enter: Tick, key: impl FnOnce() -> u64) -> bool {
+        if view.state().closed() != self.state {
+            self.begin(view.state(), enter);
         }
         self.finds += 1;
-        self.finds > FORGOTTEN_FINDS && shielded(|| !self.found.insert(key())) == Some(true)
+        self.finds > FORGOTTEN_FINDS && catch_panic(|| !self.found.insert(key())) == Some(true)
     }
 
     fn ns_between(&self, from: Tick, to: Tick) -> u64 {

@@ -9,7 +9,7 @@ use rankfold_rank_file::{MAX_THREADS, Shape};
 use super::buffer::Buffer;
 use super::output::{self, Output};
 use super::{clock, heartbeat};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::state;
 use crate::threads::{self, PerThread};
 
@@ -42,7 +42,7 @@ impl Writer {
     #[cold]
     #[inline(never)]
     fn make_current(initialises_mpi: bool) -> Option<NonNull<Self>> {
-        shielded(|| {
+        catch_panic(|| {
             let open = || {
                 let number = threads::lock().own_number(initialises_mpi);
                 Some(WRITERS.set(Box::new(Self::open(number)?)))
@@ -59,8 +59,8 @@ impl Writer {
                 output.stop(&format!("it has more than {MAX_THREADS} recording threads at one time"));
                 return None;
             };
-            let (image, file_seen) = output.open_buffer(number)?;
-            Some((Buffer::new(image, number), file_seen))
+            let (view, file_seen) = output.open_buffer(number)?;
+            Some((Buffer::new(view, number), file_seen))
         })?;
         if file_seen > 0 {
             heartbeat::start();
@@ -78,7 +78,7 @@ impl Writer {
         if self.file_seen != Output::files_attached()
             && let Some(moved) = Output::with(|output| output.move_to_file(self.buffer.number))
         {
-            (self.buffer.image, self.file_seen) = moved;
+            (self.buffer.view, self.file_seen) = moved;
             heartbeat::start();
         }
         true
@@ -106,7 +106,7 @@ impl Drop for Writer {
         if state::is_on() {
             // A cancelled thread never returns from its call.
             self.buffer.close();
-            output::release(self.buffer.image, self.buffer.number);
+            output::release(self.buffer.view, self.buffer.number);
         }
     }
 }

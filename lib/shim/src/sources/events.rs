@@ -3,7 +3,7 @@
 //! Each only stores what it is told. The fold pairs beginnings with ends.
 
 use super::source::Switch;
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::guard::Local;
 use crate::recorder::Writer;
 
@@ -22,7 +22,7 @@ pub fn as_own_work<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     unsafe {
         let errno = libc::__errno_location();
         let before = *errno;
-        let result = shielded(work).flatten();
+        let result = catch_panic(work).flatten();
         *errno = before;
         result
     }

@@ -20,7 +20,7 @@ use rankfold_launch::RunDirectory;
 use rankfold_rank_file::FileHeader;
 use source::{Ending, Hooks, Source, Start, ThreadStart};
 
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::guard::Local;
 use crate::settings::options;
 use crate::symbols::{NextDefinition, next_definitions};
@@ -43,7 +43,7 @@ fn active() -> impl DoubleEndedIterator<Item = &'static Hooks> {
 
 fn call<T>(hooks: impl Iterator<Item = T>, call: impl Fn(T)) {
     let _guard = Local::get().enter_own_work();
-    hooks.for_each(|hooks| _ = shielded(|| call(hooks)));
+    hooks.for_each(|hooks| _ = catch_panic(|| call(hooks)));
 }
 
 /// Only the first call does anything.
@@ -78,7 +78,7 @@ pub fn in_forked_child() {
 pub fn finish() {
     let _guard = Local::get().enter_own_work();
     call(active().rev(), |hooks| (hooks.finish)(Ending::Orderly));
-    shielded(modules::define_successors);
+    catch_panic(modules::define_successors);
     recorder::finish();
 }
 

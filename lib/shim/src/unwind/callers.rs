@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::step::{Frame, LiveStack, Rule, Step, Unwinder, is_signal_frame};
 use crate::arch::{self, Caller, FRAME_POINTER, GENERAL_REGISTERS, STACK_POINTER};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::modules;
 
 /// What one thread has learnt about frames, by the address that their calls return to.
@@ -21,7 +21,7 @@ impl Callers {
     pub fn caller_of(&mut self, frame: Caller, stack: &LiveStack) -> Option<Caller> {
         match self.rules.get(&frame.return_address) {
             Some(Some(rule)) => rule.apply(frame, stack),
-            _ => shielded(|| self.read_tables(frame, stack))?,
+            _ => catch_panic(|| self.read_tables(frame, stack))?,
         }
     }
 

@@ -15,7 +15,7 @@ use thread::ThreadCounts;
 
 use super::labels;
 use super::source::{Ending, Hooks, Source, Start, Switch, ThreadStart, describe, notice};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::threads::{self, PerThread};
 use crate::{locked, settings, state};
 
@@ -137,7 +137,7 @@ fn with_this_thread(work: impl FnOnce(&mut ThreadCounts)) {
         // SAFETY: `errno` is this thread's own.
         let errno = unsafe { &mut *libc::__errno_location() };
         let before = *errno;
-        shielded(|| THREADS.with(|thread| work(&mut locked(&thread.0))));
+        catch_panic(|| THREADS.with(|thread| work(&mut locked(&thread.0))));
         *errno = before;
     }
 }

@@ -6,7 +6,7 @@ use rankfold_mpi_api::{Kind, Role};
 
 use super::arguments::Arguments;
 use super::library::{Library, StatusSpace, out};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::recorder::Buffer;
 
 /// A test is over in a moment, so a dead job's report needs few of its requests.
@@ -39,7 +39,7 @@ fn at_least<T: Clone + Default>(items: &mut Vec<T>, count: usize) -> Option<&mut
     #[cold]
     #[inline(never)]
     fn grow<T: Clone + Default>(items: &mut Vec<T>, count: usize) {
-        shielded(|| {
+        catch_panic(|| {
             let mut larger = Vec::new();
             larger.try_reserve_exact(count.next_power_of_two()).expect("no memory for a call's requests");
             larger.resize(larger.capacity(), T::default());

@@ -7,7 +7,7 @@ use rankfold_mpi_api::abi::{BINDING_LIBRARIES, PLUGIN_LIBRARIES};
 use rustc_hash::FxHashMap;
 
 use crate::arch::{self, Caller};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::modules::{self, Loaded};
 use crate::sources::mpi::exports::Export;
 use crate::sources::mpi::library::{self, Library};
@@ -93,7 +93,7 @@ impl Sites {
             Origin::Program => Some(return_address as u64),
             Origin::Binding => {
                 let caller = Caller { return_address, stack_pointer, frame_pointer };
-                shielded(|| match self.leave_binding(caller) {
+                catch_panic(|| match self.leave_binding(caller) {
                     Some((_, entry))
                         if export.row().category == Category::Datatype && self.is_not_about_types(entry) =>
                     {
@@ -140,7 +140,7 @@ impl Sites {
     #[inline]
     fn origin(&mut self, address: usize) -> Origin {
         let known = self.known.iter().find(|(range, _)| range.contains(&address)).map(|(_, origin)| *origin);
-        let origin = known.or_else(|| shielded(|| self.learn(address))).unwrap_or(Origin::Program);
+        let origin = known.or_else(|| catch_panic(|| self.learn(address))).unwrap_or(Origin::Program);
         if origin == Origin::Program {
             self.program_pages[(address >> PAGE_SHIFT) % PAGES] = address >> PAGE_SHIFT;
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use super::objects::{Caches, Comm};
 use super::requests::Requests;
 use super::site::Sites;
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::recorder::{BufferOfThread, Writer};
 use crate::state;
 use crate::threads::PerThread;
@@ -54,7 +54,7 @@ impl Recording {
     fn make_current(initialises_mpi: bool) -> Option<Self> {
         let changes = state::changes(Ordering::Acquire);
         let writer = Writer::current(initialises_mpi)?;
-        shielded(|| {
+        catch_panic(|| {
             let mut recording = Self(THREADS.pointer().unwrap_or_else(|| {
                 THREADS.set(Box::new(Thread {
                     changes_seen: 0,

@@ -24,7 +24,7 @@ use rankfold_text::counted;
 use self::stack::Stack;
 use self::timer::{Schedule, Timer};
 use super::source::{Ending, Hooks, Source, Start, Switch, ThreadStart, describe, notice};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::recorder::{self, clock};
 use crate::threads::{self, PerThread, Registry};
 use crate::unwind::LiveStack;
@@ -175,7 +175,7 @@ impl Sampler {
 
     fn collect(&self) {
         // A thread of ours must not outlive the program's.
-        while shielded(|| self.collect_once()) == Some(true) && threads::any_left() {
+        while catch_panic(|| self.collect_once()) == Some(true) && threads::any_left() {
             std::thread::sleep(COLLECTOR_REST);
             std::thread::park_timeout(COLLECTOR_INTERVAL - COLLECTOR_REST);
         }

@@ -72,7 +72,7 @@ fn table(module: &Loaded) -> Table {
 /// Takes in the modules that have come and gone, and puts the new ones in the rank file.
 pub fn refresh() {
     take_turn();
-    crate::fault::shielded(rebuild);
+    crate::fault::catch_panic(rebuild);
     end_turn();
 }
 

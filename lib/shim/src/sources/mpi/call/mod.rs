@@ -1,7 +1,7 @@
 //! Turns one MPI call into records: noted as open on entry, and committed with its outcome on return.
 //!
 //! All of it is inlined into the wrappers, where a constant row leaves only the branches that apply.
-//! Catching panics would prevent that, so nothing here may panic, and each slow path shields itself.
+//! Catching panics would prevent that, so nothing here may panic, and each slow path catches its own.
 
 mod completion;
 mod intent;
@@ -17,7 +17,7 @@ use rankfold_rank_file::{Mode, Op, Peer, Shape, Tick};
 use rustc_hash::FxBuildHasher;
 
 use crate::arch::Caller;
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::recorder::clock;
 use crate::sources::mpi::exports::{ANY_FUNCTION, Export};
 use crate::sources::mpi::library::{Library, Status, StatusSpace, out};
@@ -55,7 +55,7 @@ impl<const F: u16> Call<F> {
 
         let mut intent = Intent::of(library, &arguments, &mut thread.caches, Asking::Forbidden, blank);
         if row.frees() {
-            thread.freed = shielded(|| objects::release(&arguments.erased())).flatten();
+            thread.freed = catch_panic(|| objects::release(&arguments.erased())).flatten();
             intent.shape.comm = thread.freed.as_ref().map_or(intent.shape.comm, |(_, comm)| comm.id);
         }
         if arguments.has_requests() {
@@ -97,7 +97,7 @@ impl<const F: u16> Call<F> {
             if row.frees()
                 && let Some((handle, comm)) = self.thread.get().freed.take()
             {
-                shielded(|| objects::comms::remember(handle, comm));
+                catch_panic(|| objects::comms::remember(handle, comm));
             }
             return self.commit(self.without_effect());
         }
@@ -112,7 +112,7 @@ impl<const F: u16> Call<F> {
             let object = intent::object(library, &self.arguments, Asking::Forbidden);
             let parent = object
                 .and_then(|(handle, asking)| self.thread.get().caches.comms.get(handle, asking).cloned());
-            shielded(|| objects::register(library, &self.arguments.erased(), parent.as_ref()));
+            catch_panic(|| objects::register(library, &self.arguments.erased(), parent.as_ref()));
         }
 
         let Intent { mut shape, mut send, .. } = self.intent;

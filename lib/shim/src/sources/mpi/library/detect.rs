@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::{LIBRARY, Library, OWN_NAMES, binding, call_with_words, out};
 use crate::arch::Caller;
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::modules;
 use crate::sources::mpi::exports::{EXPORTS, Export};
 use crate::symbols::Scope;
@@ -44,7 +44,7 @@ pub fn private_stub(export: &Export, caller: Caller) -> Option<usize> {
         stub_scope(&modules::containing(caller.return_address)?.name)?
             .find(&CString::new(export.name()?).ok()?)
     };
-    if export.is_profiling || IS_GLOBAL.load(Ordering::Relaxed) { None } else { shielded(find)? }
+    if export.is_profiling || IS_GLOBAL.load(Ordering::Relaxed) { None } else { catch_panic(find)? }
 }
 
 /// The definition that `export` hides, or else the error code for a call that cannot be made.
@@ -53,7 +53,7 @@ pub fn link(export: &Export, refuse: fn(&str)) -> Result<usize, i32> {
     static LINKED: Once = Once::new();
     let next = || Some(export.linked.load(Ordering::Acquire)).filter(|&next| next != 0);
     if next().is_none() {
-        shielded(|| {
+        catch_panic(|| {
             let name = CString::new(export.name()?).ok()?;
             let scope = Scope::providing(LANDMARK).or_else(|| Scope::providing(&name))?;
             LINKED.call_once(|| link_all(scope, refuse));
@@ -73,7 +73,7 @@ fn link_all(scope: Scope, refuse: fn(&str)) {
             None => drop(absent.insert(name)),
         }
     }
-    shielded(|| match identify(scope) {
+    catch_panic(|| match identify(scope) {
         Ok(library) => drop(LIBRARY.set(library)),
         Err(title) => refuse(&title),
     });

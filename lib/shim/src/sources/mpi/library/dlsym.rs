@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::binding::{self, Wrapped};
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 use crate::guard::Local;
 use crate::symbols::Scope;
 use crate::{arch, state};
@@ -40,7 +40,7 @@ unsafe extern "C" fn choose(handle: *mut c_void, name: *const c_char, return_add
     let mut chosen = None;
     if (is_library || mpi_name.is_some()) && !own_addresses().contains(&return_address) && state::is_on() {
         let _guard = Local::get().enter_own_work();
-        chosen = shielded(|| {
+        chosen = catch_panic(|| {
             binding::correct_new_modules();
             scope_for(mpi_name?, is_library.then_some(Scope(handle)))
         })

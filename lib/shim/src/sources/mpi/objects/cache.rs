@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::comms::{self, Comm};
 use super::registry::{Asking, COMMS_FREED, TYPES_FREED};
 use super::types;
-use crate::fault::shielded;
+use crate::fault::catch_panic;
 
 struct Cache<T> {
     /// Programs use the same handle many times in a row. It points into `all`, and is set anew
@@ -42,7 +42,7 @@ impl<T> Cache<T> {
         let value = match self.all.get(&handle) {
             Some(value) => NonNull::from(value),
             None => {
-                shielded(|| find().map(|value| NonNull::from(&*self.all.entry(handle).or_insert(value))))??
+                catch_panic(|| find().map(|value| NonNull::from(&*self.all.entry(handle).or_insert(value))))??
             }
         };
         self.last = Some((handle, value));

@@ -7,7 +7,7 @@ use rankfold_rank_file::{LiveHeader, LiveState, Record};
 
 /// Memory that one thread writes, while others may copy the records that its state counts.
 #[derive(Clone, Copy)]
-pub struct Image {
+pub struct BufferView {
     header: NonNull<LiveHeader>,
     /// How many records there is room for after the header.
     capacity: usize,
@@ -15,9 +15,9 @@ pub struct Image {
 
 // SAFETY: other threads read only the records that the state counts, and hold the lock of the output, without
 // which none of those is overwritten.
-unsafe impl Send for Image {}
+unsafe impl Send for BufferView {}
 
-impl Image {
+impl BufferView {
     /// # Safety
     /// `memory` is aligned, holds `bytes` initialised bytes, and stays mapped while this or a copy is used.
     pub unsafe fn at(memory: *mut u8, bytes: usize) -> Self {
