@@ -26,8 +26,9 @@ use crate::sources::mpi::library::{Library, Own, out};
 use crate::unwind::is_in_signal_handler;
 use crate::{locked, sources};
 
-/// More than a rank needs to complete its file, start its worker and relay for it.
-const RELAY_BYTES: usize = 4 << 20;
+/// Room for a rank to complete its file and relay for its worker, and for MPI, which aborts if it lacks
+/// memory for a message.
+const RELAY_BYTES: usize = 16 << 20;
 const RELAY_BYTES_PER_RANK: usize = 64;
 
 thread_local! {
