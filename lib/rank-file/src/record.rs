@@ -255,7 +255,8 @@ impl Shape {
     /// Makes a run of probes stand for `other` too, with wildcards where the two asked differently.
     #[inline]
     pub fn widen(&mut self, other: &Self) {
-        if (self.peer, self.tag) != (other.peer, other.tag) {
+        // One word holds both.
+        if self.words()[2] != other.words()[2] {
             self.peer = if self.peer == other.peer { self.peer } else { Peer::ANY };
             self.tag = if self.tag == other.tag { self.tag } else { ANY_TAG };
         }
