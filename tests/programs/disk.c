@@ -39,7 +39,7 @@ static void chatter(int steps) {
         MOVES(bytes, 0, MPI_Isend(out, bytes, MPI_BYTE, rank, tag, WORLD, &requests[1]));
         CALL(MPI_Waitall(2, persistent, MPI_STATUSES_IGNORE));
         CALL(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
-        if (step % 10000 == 0) {
+        if (step % 2500 == 0) {
             MPI_Comm copy;
             CALL(MPI_Comm_dup(WORLD, &copy));
             CALL(MPI_Barrier(copy));
@@ -54,7 +54,7 @@ static void busy(void) {
     int values[3] = {0};
     MPI_Request request;
     MOVES(0, 8, MPI_Irecv(values, 2, MPI_INT, previous, 30001, WORLD, &request));
-    chatter(150000);
+    chatter(40000);
     MOVES(8, 0, MPI_Send(&values[1], 2, MPI_INT, next, 30001, WORLD));
     WAIT(request);
 }
@@ -68,7 +68,7 @@ static void busy_then_writes(void) {
 static void busy_then_hangs(void) {
     int value;
     MPI_Request request;
-    chatter(150000);
+    chatter(40000);
     CALL(MPI_Irecv(&value, 1, MPI_INT, previous, 7, WORLD, &request));
     write_ledger();
     SAY("ready\n");

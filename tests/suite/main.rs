@@ -6,6 +6,7 @@ mod awkward;
 mod binding;
 mod clocks;
 mod damage;
+mod disk;
 mod drivers;
 mod epilogs;
 mod exports;

@@ -20,6 +20,9 @@ model! {
         pub wall_ns: u64,
         /// From the earliest end of MPI_Init to the latest start of MPI_Finalize.
         pub measured_ns: u64,
+        /// Null unless a rank reached its bound on disk. Waits, messages, stretches of computing, regions and
+        /// samples are then whole only for this long after the first call's entry.
+        pub detailed_ns: Option<u64>,
         /// Calls that returned, over all ranks.
         pub calls: u64,
         /// Estimate of the time that recording added, summed over ranks.
@@ -44,6 +47,8 @@ model! {
         Missing,
         /// Ranks stopped recording before they ended, as on a full disk.
         Lost,
+        /// Ranks reached their bound on disk, after which their calls were only summed by site.
+        Summed,
         /// The program never started MPI. Its time is measured from its start to its exit.
         NoMpi,
         /// MPI_Pcontrol paused the recording.

@@ -174,7 +174,7 @@ fn read(mut rank: RankFile) -> Sums {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 12,
+        cases: 24,
         failure_persistence: None,
         rng_seed: prop::test_runner::RngSeed::Fixed(3),
         ..Default::default()

@@ -44,9 +44,10 @@ impl Report<'_> {
         let waited_ns = total(self.profile.ranks.iter().map(|rank| rank.wait_ns.min(rank.mpi_ns)));
         let until =
             if self.has_unfinished_ranks() { "after MPI_Init" } else { "from MPI_Init to MPI_Finalize" };
+        let at_least = if self.profile.job.detailed_ns.is_some() { "at least " } else { "" };
         (self.whole_ns() > 0 && !self.is_without_mpi()).then(|| {
             format!(
-                "Of the {} {until}, {} is in MPI; {} is waiting for other ranks.",
+                "Of the {} {until}, {} is in MPI; {at_least}{} is waiting for other ranks.",
                 duration(self.profile.job.measured_ns),
                 percent(self.share(mpi_ns)),
                 percent(self.share(waited_ns)),

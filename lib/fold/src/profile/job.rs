@@ -93,6 +93,8 @@ pub fn fill(
         started_unix_s: first_call_ns.saturating_add_signed(process.epoch_unix_ns) / 1_000_000_000,
         wall_ns: job.wall.end - job.wall.start,
         measured_ns,
+        // The notes come last, and set it.
+        detailed_ns: None,
         calls: profile.ranks.iter().map(|rank| rank.calls).sum(),
         tracer_cost_ns: sums.tracer_cost_ns,
         environment: process.environment,

@@ -119,13 +119,15 @@ pub fn fill(
     }
     if let Some(ns) = sums.bounded_ns {
         let Job { wall, roster, .. } = &definitions.job;
-        let [detailed, whole] = [ns, wall.end].map(|ns| duration(ns.saturating_sub(wall.start)));
+        let detailed_ns = *profile.job.detailed_ns.insert(ns.min(wall.end).saturating_sub(wall.start));
+        let [detailed, whole] = [detailed_ns, wall.end - wall.start].map(duration);
         let text = format!(
-            "The files of {} reached their bound on disk. Counts, bytes and times by call site cover the whole run, \
-             but waits, messages, regions and the timeline only its first {detailed} of {whole}. Raise --max-disk for more.",
+            "Waits, messages, regions, samples and the timeline cover only the first {detailed} of {whole}, since \
+             {} reached the bound on disk. Counts, bytes and times by call site cover the whole run. For more, \
+             record with a larger --max-disk.",
             roster.bounded.phrase()
         );
-        note(NoteKind::Lost, text);
+        note(NoteKind::Summed, text);
     }
     if !sums.paused.is_empty() {
         let text = "Calls made meanwhile are not counted, but efficiency covers the whole run";

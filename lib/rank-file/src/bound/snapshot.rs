@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::persistent::Persistent;
-use super::sum::{self, Calls};
+use super::sum::{self, Calls, Input};
 use crate::chunk::{CONTINUES, ChunkHeader, DEFINITION, MEASUREMENTS, RECORDS};
 use crate::decode::{self, Scratch};
 use crate::definition::Definition;
@@ -109,10 +109,15 @@ impl Snapshot {
             }
         }
         let mut threads: Vec<_> = (self.threads.iter_mut())
-            .map(|(number, thread)| (&mut thread.calls, later.remove(number).unwrap_or_default()))
+            .map(|(number, thread)| Input {
+                calls: &mut thread.calls,
+                unsealed: later.remove(number).unwrap_or_default(),
+                continues: thread.continues,
+            })
             .collect();
         let mut without_chunks: Vec<_> = later.keys().map(|_| Calls::default()).collect();
-        threads.extend(without_chunks.iter_mut().zip(later.into_values()));
+        let others = without_chunks.iter_mut().zip(later.into_values());
+        threads.extend(others.map(|(calls, unsealed)| Input { calls, unsealed, continues: false }));
         let freed = sum::sum(threads, self.from_ns, &mut self.persistent);
         self.forget_communicators(&freed);
     }

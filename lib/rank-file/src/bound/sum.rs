@@ -78,8 +78,17 @@ impl Totals {
     }
 }
 
+/// What is known of one thread.
+pub(super) struct Input<'a> {
+    pub calls: &'a mut Calls,
+    pub unsealed: Vec<Record>,
+    /// Its first call has records in the head too.
+    pub continues: bool,
+}
+
 /// One thread's records while they are summed.
 struct Thread {
+    continues: bool,
     records: Vec<Record>,
     /// The records from here on are still in the thread's buffer, and are only looked at.
     sealed: usize,
@@ -96,6 +105,8 @@ struct Call {
     turn_ns: u64,
     /// It is not yet sealed, or the reader must see it, so none of its records may be summed.
     stays_whole: bool,
+    /// It was entered before the tail began, or its first records are in the head.
+    is_early: bool,
     comm: CommId,
 }
 
@@ -116,21 +127,21 @@ struct Summer<'a> {
     open: FxHashMap<u64, Vec<Start>>,
 }
 
-/// Sums each thread's calls that were entered from `from_ns` on, given its unsealed records. Returns the
-/// communicators that the summed calls freed.
+/// Sums each thread's calls that were entered from `from_ns` on. Returns the communicators that the summed
+/// calls freed.
 pub(super) fn sum(
-    mut threads: Vec<(&mut Calls, Vec<Record>)>,
+    mut threads: Vec<Input<'_>>,
     from_ns: u64,
     persistent: &mut Persistent,
 ) -> BTreeSet<CommId> {
-    let begin = |(calls, unsealed): &mut (&mut Calls, Vec<Record>)| {
+    let begin = |Input { calls, unsealed, continues }: &mut Input<'_>| {
         let mut records = std::mem::take(&mut calls.kept);
         merge_last_polls(&mut records, from_ns);
         let sealed = records.len();
         records.append(unsealed);
         let mut totals = Totals::default();
         calls.totals.iter().for_each(|total| totals.of(&total.shape, total.shape.comm).add(total));
-        Thread { is_summed: vec![false; records.len()], records, sealed, totals }
+        Thread { continues: *continues, is_summed: vec![false; records.len()], records, sealed, totals }
     };
     let (unsealed_starts, open) = Default::default();
     let mut summer = Summer {
@@ -147,7 +158,7 @@ pub(super) fn sum(
 
     let mut freed = BTreeSet::new();
     for call in &calls {
-        let (thread, left) = (&mut summer.threads[call.thread], &mut *threads[call.thread].0);
+        let (thread, left) = (&mut summer.threads[call.thread], &mut *threads[call.thread].calls);
         let last = thread.records[call.records.end - 1];
         if call.stays_whole {
             left.kept.extend(
@@ -166,7 +177,7 @@ pub(super) fn sum(
             freed.extend(function.row().is_some_and(|row| row.frees()).then_some(call.comm));
         }
     }
-    for (thread, (left, _)) in summer.threads.into_iter().zip(threads) {
+    for (thread, Input { calls: left, .. }) in summer.threads.into_iter().zip(threads) {
         // The rest of a call with many records may be yet to come.
         let complete =
             thread.records.iter().rposition(|record| !record.shape.has_more()).map_or(0, |at| at + 1);
@@ -208,7 +219,7 @@ fn merge_last_polls(records: &mut Vec<Record>, from_ns: u64) {
 
 impl Summer<'_> {
     fn calls_of(&self, thread: usize) -> Vec<Call> {
-        let Thread { records, sealed, .. } = &self.threads[thread];
+        let Thread { records, sealed, continues, .. } = &self.threads[thread];
         let last_call =
             records[..*sealed].iter().rposition(|last| last.shape.is_mpi() && !last.shape.has_more());
         let last_polls = last_polls(&records[..*sealed], self.from_ns);
@@ -218,19 +229,26 @@ impl Summer<'_> {
                 continue;
             }
             turn_ns = turn_ns.max(if shape.mode() == Mode::Blocking { enter.0 } else { leave.0 });
-            let stays_whole = enter.0 < self.from_ns
+            let is_early = enter.0 < self.from_ns || (start == 0 && *continues);
+            let stays_whole = is_early
                 || at >= last_polls
                 || Some(at) == last_call
                 || matches!(shape.op(), Op::Init | Op::Finalize)
                 || shape.domain() == Domain::Process;
-            calls.push(Call { thread, records: start..at + 1, turn_ns, stays_whole, comm: shape.comm });
+            calls.push(Call {
+                thread,
+                records: start..at + 1,
+                turn_ns,
+                stays_whole,
+                is_early,
+                comm: shape.comm,
+            });
             start = at + 1;
         }
         calls
     }
 
     fn apply(&mut self, call: &mut Call) {
-        let is_late = self.threads[call.thread].records[call.records.end - 1].enter.0 >= self.from_ns;
         for record in call.records.clone() {
             let thread = &mut self.threads[call.thread];
             let shape = &mut thread.records[record].shape;
@@ -240,7 +258,7 @@ impl Summer<'_> {
                     self.unsealed_starts.insert((recorded.handle, call.turn_ns));
                 }
                 // The fold may never see the call that prepared it, which can have been summed.
-                if is_late {
+                if !call.is_early {
                     *shape = self.persistent.as_started(&recorded, call.turn_ns).unwrap_or(recorded);
                     call.comm = shape.comm;
                 }

@@ -20,7 +20,11 @@ use crate::report::Report;
 const DETECTORS: &[fn(&Report, &mut Ledger) -> Vec<Finding>] = &[
     |report, ledger| imbalance::overall(report, ledger).into_iter().collect(),
     imbalance::in_phases,
-    costly_calls::find,
+    // Past the bound on disk waits are unknown, and would be taken for the cost of the calls.
+    |report, ledger| match report.profile.job.detailed_ns {
+        None => costly_calls::find(report, ledger),
+        Some(_) => Vec::new(),
+    },
     shared_cores::find,
     |report, ledger| turns::find(report, ledger).into_iter().collect(),
     |report, _| marks::idle_threads(report),
