@@ -22,6 +22,8 @@ struct OuterCall {
 }
 
 /// What each thread has from its birth. All zeros is a thread outside any call, and yet to record.
+/// `call` comes first, where the wrappers reach it with no arithmetic.
+#[repr(C)]
 pub struct Local {
     call: Cell<OuterCall>,
     /// The values of each `PerThread`.
