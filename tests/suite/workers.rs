@@ -160,12 +160,18 @@ fn finalize_in_a_signal_handler_ends() {
 #[test]
 fn the_survivors_of_a_dead_rank_end_as_untraced() {
     let has_five = Mpi::all().contains(&Mpi::OpenMpi5);
-    let five = has_five.then_some((Mpi::OpenMpi5, &["--with-ft", "ulfm"][..]));
-    for (mpi, options) in [(Mpi::OpenMpi4, &["--enable-recovery"][..])].into_iter().chain(five) {
+    let five = has_five.then_some((Mpi::OpenMpi5, &["--with-ft", "ulfm"][..], 1));
+    // After a death, Open MPI 4's own MPI_Finalize hangs about one time in six, untraced too.
+    for (mpi, options, attempts) in [(Mpi::OpenMpi4, &["--enable-recovery"][..], 8)].into_iter().chain(five) {
         let job = job(mpi, "last_rank_dies", 0);
-        let [untraced, traced] = [job.clone().untraced(), job.clone()].map(|job| {
-            job.launcher().args(options).args(["-n", "3"]).args(job.words()).start().finish_within(60)
-        });
+        let attempt = |job: &Job| {
+            let mut running = job.launcher().args(options).args(["-n", "3"]).args(job.words()).start();
+            let started = Instant::now();
+            wait_until("it ends or hangs", || running.has_ended() || started.elapsed().as_secs() > 15);
+            running.has_ended().then(|| running.finish())
+        };
+        let [untraced, traced] = [job.clone().untraced(), job.clone()]
+            .map(|job| (0..attempts).find_map(|_| attempt(&job)).expect("the survivors hang"));
         assert_eq!((traced.status, &*traced.stdout), (untraced.status, "unharmed\nunharmed\n"));
         assert_eq!(job.recording().merged().states(), [Ended, Ended, Unfinished]);
     }
