@@ -14,18 +14,18 @@ fn main() {
     println!("cargo::rerun-if-env-changed=RANKFOLD_SHIM");
     let shim = env::var_os("RANKFOLD_SHIM").map_or_else(build_shim, PathBuf::from);
     println!("cargo::rustc-env=SHIM_PATH={}", shim.display());
-    build_file_functions();
+    ["io", "gpu", "cupti"].into_iter().for_each(build_companion);
 }
 
-/// The library for `--io` is one small file that needs no other crate.
-fn build_file_functions() {
-    const SOURCE: &str = "../lib/shim-io/src/lib.rs";
-    println!("cargo::rerun-if-changed={SOURCE}");
+/// The libraries that only some options load are each one small file that needs no other crate.
+fn build_companion(name: &str) {
+    let source = format!("../lib/shim-{name}/src/lib.rs");
+    println!("cargo::rerun-if-changed={source}");
     println!("cargo::rerun-if-changed=../lib/shim/src/symbols/next.rs");
     let built = Command::new(variable("RUSTC"))
         .args([
-            SOURCE,
-            "--crate-name=rankfold_shim_io",
+            &source,
+            &format!("--crate-name=rankfold_shim_{name}"),
             "--crate-type=cdylib",
             "--edition=2024",
             "-O",
@@ -36,7 +36,7 @@ fn build_file_functions() {
         .args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()))
         .status()
         .expect("rustc can be run");
-    assert!(built.success(), "the library for --io did not build");
+    assert!(built.success(), "{source} did not build");
 }
 
 fn build_shim() -> PathBuf {

@@ -31,7 +31,7 @@ mod run;
 pub use job::Job;
 pub use ledger::Ledger;
 pub use mpi::{Family, Mpi};
-pub use paths::{Scratch, binary, built, cargo, checkout, names_in, python, source};
+pub use paths::{Scratch, binary, built, cargo, checkout, names_in, python, source, tool_cache};
 pub use perfetto::{check_trace, queries, query};
 pub use process::{Finished, Launch, Running, is_dead, signal, wait_until};
 pub use profile::{ProfileExt, check_schema, read_profile};

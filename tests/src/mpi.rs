@@ -111,6 +111,8 @@ impl Mpi {
         command.env("HOME", kept("home")).env_remove("XDG_CACHE_HOME");
         // Whether a job folds must not depend on how busy the machine is.
         command.env("RANKFOLD_FOLD_SECONDS", "170");
+        // Listing the OpenCL devices would double the time that each job takes to start.
+        command.env("HWLOC_COMPONENTS", "-opencl");
         command.env_remove("LD_LIBRARY_PATH").envs(self.settings().iter().copied());
         if let Some(prefix) = self.prefix() {
             let path = env::var_os("PATH").unwrap();

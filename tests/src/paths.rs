@@ -31,7 +31,7 @@ pub(crate) fn kept(name: &str) -> PathBuf {
 }
 
 /// Where `scripts/setup` installs.
-pub(crate) fn tool_cache() -> PathBuf {
+pub fn tool_cache() -> PathBuf {
     let home = || env::home_dir().unwrap().join(".cache");
     env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("rankfold-dev")
 }

@@ -11,6 +11,7 @@ mod drivers;
 mod epilogs;
 mod exports;
 mod faults;
+mod gpu;
 mod interface;
 mod kills;
 mod languages;

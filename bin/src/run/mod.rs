@@ -13,8 +13,8 @@ use std::{env, ptr};
 
 use anyhow::Context;
 use rankfold_launch::{
-    KOKKOS_VARIABLE, NESTED_VARIABLE, NO_PROGRAM, NVTX_VARIABLE, Options, PROGRAM_VARIABLE, Place, Settings,
-    fold_time, is_first_process, unique_key,
+    CUDA_VARIABLE, KOKKOS_VARIABLE, NCCL_VARIABLE, NESTED_VARIABLE, NO_PROGRAM, NVTX_VARIABLE, Options,
+    PROGRAM_VARIABLE, Place, Settings, fold_time, is_first_process, unique_key,
 };
 use rankfold_profile::text::printable;
 pub use unpack::Shim;
@@ -26,6 +26,11 @@ const NOT_FOUND: i32 = 127;
 /// Preloaded only for `--io`, so that a program's file calls do not otherwise pass through us.
 const FILE_FUNCTIONS: Shim =
     Shim { bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librankfold_shim_io.so")) };
+
+/// For `--gpu`: what the runtimes load, and what is preloaded to see another profiler claim CUPTI.
+const GPU_PLUGIN: Shim = Shim { bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librankfold_shim_gpu.so")) };
+const CUPTI_FUNCTIONS: Shim =
+    Shim { bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librankfold_shim_cupti.so")) };
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -89,6 +94,8 @@ fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()>
     let Some(path) = program::find(program) else { return Ok(()) };
     program::check_takes_preload(&path)?;
     let file_functions = options.io.then(|| FILE_FUNCTIONS.unpack()).transpose()?;
+    let gpu_plugin = options.gpu.then(|| GPU_PLUGIN.unpack()).transpose()?;
+    let cupti_functions = options.gpu.then(|| CUPTI_FUNCTIONS.unpack()).transpose()?;
     let wants_regions = !options.no_regions;
     let place = Place::from_environment();
     let settings = Settings {
@@ -107,13 +114,16 @@ fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()>
     set(Settings::VARIABLE, settings.as_ref());
     set(NESTED_VARIABLE, &env::var_os(NESTED_VARIABLE).unwrap_or_else(|| "0".into()));
     set(PROGRAM_VARIABLE, NO_PROGRAM.as_ref());
-    // Another tool's value stays.
-    for name in [NVTX_VARIABLE, KOKKOS_VARIABLE].into_iter().filter(|_| wants_regions) {
-        if env::var_os(name).is_none_or(|tool| tool.is_empty()) {
-            set(name, library.as_os_str());
-        }
+    if wants_regions {
+        offer_tool([NVTX_VARIABLE, KOKKOS_VARIABLE], library.as_os_str());
     }
-    file_functions.inspect(|library| prepend("LD_PRELOAD", library.as_os_str()));
+    if let Some(plugin) = gpu_plugin {
+        offer_tool([CUDA_VARIABLE, NCCL_VARIABLE], plugin.as_os_str());
+        prepend("OPENCL_LAYERS", plugin.as_os_str());
+    }
+    for companion in file_functions.iter().chain(&cupti_functions) {
+        prepend("LD_PRELOAD", companion.as_os_str());
+    }
     // First, so that another preloaded tool is called by us and both work.
     prepend("LD_PRELOAD", library.as_os_str());
     // AddressSanitizer aborts a program if any library is loaded before it.
@@ -124,6 +134,13 @@ fn prepare(options: Options, program: &OsStr, shim: &Shim) -> anyhow::Result<()>
 fn set(name: &str, value: &OsStr) {
     // SAFETY: this process has one thread.
     unsafe { env::set_var(name, value) };
+}
+
+/// Each of these variables names one tool, and another tool's value stays.
+fn offer_tool(variables: [&str; 2], library: &OsStr) {
+    for name in variables.into_iter().filter(|name| env::var_os(name).is_none_or(|tool| tool.is_empty())) {
+        set(name, library);
+    }
 }
 
 fn prepend(name: &str, item: &OsStr) {

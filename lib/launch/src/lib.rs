@@ -24,8 +24,8 @@ pub use launcher::{Place, is_first_process};
 pub use role::Role;
 pub use run_directory::RunDirectory;
 pub use settings::{
-    KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE, NESTED_VARIABLE, NO_PROGRAM, NVTX_VARIABLE, Options,
-    PROGRAM_VARIABLE, Settings,
+    CUDA_VARIABLE, KOKKOS_OLD_VARIABLE, KOKKOS_VARIABLE, NCCL_VARIABLE, NESTED_VARIABLE, NO_PROGRAM,
+    NVTX_VARIABLE, Options, PROGRAM_VARIABLE, Settings,
 };
 
 /// A hash that is the same in every process of a job.

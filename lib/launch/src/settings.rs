@@ -21,6 +21,10 @@ pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 pub const KOKKOS_VARIABLE: &str = "KOKKOS_TOOLS_LIBS";
 pub const KOKKOS_OLD_VARIABLE: &str = "KOKKOS_PROFILE_LIBRARY";
 
+/// Where the CUDA driver and NCCL look for a tool.
+pub const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+pub const NCCL_VARIABLE: &str = "NCCL_PROFILER_PLUGIN";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 pub struct Options {
@@ -43,6 +47,10 @@ pub struct Options {
     /// Record POSIX and stdio file operations: bytes and time for each file
     #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_IO", value_parser = switch))]
     pub io: bool,
+
+    /// Record GPU kernels, copies and waits, of CUDA, NCCL and OpenCL
+    #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_GPU", value_parser = switch))]
+    pub gpu: bool,
 
     /// Record OpenMP parallel regions and idle time. Needs LLVM's runtime or one like it, not GCC's
     #[cfg_attr(feature = "clap", arg(long, env = "RANKFOLD_OPENMP", value_parser = switch))]
@@ -86,7 +94,12 @@ impl Options {
 
     /// Whether a source is asked for that needs the rank's file while the program runs.
     pub fn measures_from_start(&self) -> bool {
-        self.io || self.openmp || self.system || self.is_counting() || self.sample_rate().is_some()
+        self.io
+            || self.gpu
+            || self.openmp
+            || self.system
+            || self.is_counting()
+            || self.sample_rate().is_some()
     }
 
     /// `None` if the program is not to be sampled.

@@ -59,6 +59,8 @@ model! {
         Symbols,
         /// What a source other than MPI was asked to record is missing, partial or estimated.
         Measurement,
+        /// Work of a GPU is not recorded, so that waiting for it passes for computing.
+        Gpu,
         /// Regions were unbalanced, or still open at the end.
         Regions,
         /// A list was cut to keep this file small. Totals stay exact.

@@ -26,6 +26,7 @@ macro_rules! model {
 }
 
 mod calls;
+mod gpu;
 mod job;
 mod marks;
 mod messages;
@@ -36,6 +37,7 @@ pub mod text;
 mod waits;
 
 pub use calls::*;
+pub use gpu::*;
 pub use job::*;
 pub use marks::*;
 pub use messages::*;
@@ -72,6 +74,8 @@ model! {
         pub openmp: Option<OpenMp>,
         /// Null unless --io saw a file.
         pub io: Option<Io>,
+        /// Null unless --gpu saw a device in use.
+        pub gpu: Option<Gpu>,
         pub messages: Messages,
         /// Largest time first.
         pub communicators: Vec<CommunicatorProfile>,

@@ -26,6 +26,12 @@ pub enum Definition {
     Notice {
         text: String,
     },
+    /// A sentence on work of a GPU that is not recorded.
+    UnseenDevice {
+        text: String,
+    },
+    Device(crate::device::Device),
+    DeviceCommunicator(crate::device::DeviceCommunicator),
     ClockSync(ClockSync),
     Source(crate::measure::Source),
     /// The estimated cost of recording a call. The last estimate holds.

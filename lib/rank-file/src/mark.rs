@@ -23,13 +23,9 @@ const fn number(domain: Domain, id: u16) -> u32 {
 
 /// What a mark is. Its `tag` is a [`Label`]. Those that say nothing of time are moments.
 /// Files store their ids, so a new one goes last in its domain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromRepr, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromRepr, VariantArray, Serialize, Deserialize)]
 #[repr(u32)]
 pub enum Mark {
-    /// The process began to record. Runs of format 1 have neither this nor the end.
-    ProcessStart = number(Domain::Process, 0),
-    /// The process exits.
-    ProcessEnd,
     /// A region begins, on the thread's stack that `handle` names.
     Begin = number(Domain::Region, 0),
     /// Ends the innermost region of stack `handle` that has this label, or any with [`Label::NONE`].
@@ -61,6 +57,29 @@ pub enum Mark {
     /// `bytes` went.
     Write,
     Sync,
+    /// The time of a call that launches the kernel that the label names. `handle` is its [`crate::LaunchId`].
+    KernelLaunch = number(Domain::Device, 0),
+    /// As that, for a copy or a fill. The label is the function, as it is for the next two.
+    CopyLaunch,
+    /// As that, for a graph of any number of operations.
+    GraphLaunch,
+    /// The time of a call that waits for a device.
+    DeviceWait,
+    /// The time for which a device ran a [`crate::DeviceOperation`], as are those up to `Fill`.
+    Kernel,
+    CopyToDevice,
+    CopyToHost,
+    CopyWithinDevice,
+    CopyBetweenDevices,
+    /// A mapping, a migration, or a copy whose direction is not known.
+    OtherCopy,
+    Fill,
+    /// `bytes` counts operations that a driver dropped or gave no times.
+    LostOperations,
+    /// A [`crate::DeviceExchange`] was enqueued, whose function the label names.
+    DeviceCollective,
+    /// As that, for a send or a receive.
+    DeviceTransfer,
 }
 
 impl Mark {

@@ -31,6 +31,10 @@ pub struct RankFile {
     pub names: BTreeMap<CommId, String>,
     pub labels: BTreeMap<crate::Label, String>,
     pub notices: Vec<String>,
+    pub unseen_devices: Vec<String>,
+    /// Both by their numbers.
+    pub devices: BTreeMap<u32, crate::device::Device>,
+    pub device_communicators: BTreeMap<u32, crate::device::DeviceCommunicator>,
     /// None, one or two, in order of time. Ranks that read rank 0's clock need none.
     pub clock_syncs: Vec<ClockSync>,
     pub cost_ns_per_call: f64,
@@ -306,6 +310,9 @@ impl RankFile {
             Definition::Name { comm, name } => drop(self.names.insert(comm, name)),
             Definition::Label { label, text } => drop(self.labels.insert(label, text)),
             Definition::Notice { text } => self.notices.push(text),
+            Definition::UnseenDevice { text } => self.unseen_devices.push(text),
+            Definition::Device(device) => drop(self.devices.insert(device.number, device)),
+            Definition::DeviceCommunicator(comm) => drop(self.device_communicators.insert(comm.number, comm)),
             Definition::ClockSync(sync) => {
                 let fits =
                     sync.at_ns.max(sync.offset_ns.unsigned_abs()).max(sync.uncertainty_ns) <= MAX_TIME_NS;

@@ -55,6 +55,17 @@ impl TickScale {
         self.anchor.ns.saturating_add_signed(self.span_ns(tick.0.wrapping_sub(self.anchor.tick.0) as i64))
     }
 
+    /// The tick at which [`Self::ns`] gives `ns`, or nearly.
+    pub fn tick(&self, ns: u64) -> Tick {
+        let since_ns = i128::from(ns.wrapping_sub(self.anchor.ns) as i64);
+        Tick(
+            self.anchor
+                .tick
+                .0
+                .saturating_add_signed(((since_ns << Self::SHIFT) / i128::from(self.rate.max(1))) as i64),
+        )
+    }
+
     #[inline]
     pub fn span_ns(&self, ticks: i64) -> i64 {
         ((i128::from(ticks) * i128::from(self.rate as i64)) >> Self::SHIFT) as i64

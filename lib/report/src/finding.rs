@@ -36,11 +36,13 @@ pub enum FindingKind {
     OpenmpSerial,
     OpenmpBarrier,
     OpenmpLock,
+    GpuStraggler,
     Abort,
     Deadlock,
     NeverJoined,
     PartnerLeft,
     OutsideMpi,
+    UnfinishedKernel,
 }
 
 #[derive(Clone, Debug, PartialEq)]

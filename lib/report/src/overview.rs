@@ -1,7 +1,7 @@
 //! The sentences that open every report.
 
-use rankfold_profile::RankState;
 use rankfold_profile::text::{count, counted, duration};
+use rankfold_profile::{NoteKind, RankGpu, RankState};
 
 use crate::figures::{percent, ratio, total};
 use crate::finding::{ACCEPTABLE_EFFICIENCY, SHORTEST_JUDGED_NS};
@@ -53,6 +53,19 @@ impl Report<'_> {
                 percent(self.share(waited_ns)),
             )
         })
+    }
+
+    /// How the measured time divides on the ranks that used a GPU.
+    pub(crate) fn gpu_split(&self) -> Option<String> {
+        let ranks = &self.profile.gpu.as_ref()?.ranks;
+        let whole_ns = self.profile.job.measured_ns.saturating_mul(ranks.len() as u64);
+        let share = |part: fn(&RankGpu) -> u64| percent(ratio(total(ranks.iter().map(part)), whole_ns));
+        Some(format!(
+            "GPUs are busy for {} of the run. Ranks wait for them for {} and launch work for {}, which count as computing.",
+            share(|rank| rank.busy_ns),
+            share(|rank| rank.wait_ns),
+            share(|rank| rank.launch_ns)
+        ))
     }
 
     /// Empty where there is no time to rate, or a hang fills it.
@@ -174,6 +187,11 @@ impl Report<'_> {
             () if !self.findings.is_empty() || !self.stalls.is_empty() || stall::fills_the_run(self) => {
                 return None;
             }
+            () if self.profile.gpu.is_some()
+                && (self.is_without_mpi() || efficiency >= ACCEPTABLE_EFFICIENCY) =>
+            {
+                "No loss between ranks stands out. The GPU's tables say where its time goes.".to_owned()
+            }
             () if self.is_without_mpi() => {
                 let next = if self.profile.sampling.is_some() {
                     "The samples say where the time goes."
@@ -198,7 +216,7 @@ impl Report<'_> {
                 "Ranks compute for only {computing} of the run, but no one cause stands out. {}",
                 self.toward_root_causes()
             ),
-            () if !job.complete => {
+            () if !job.complete || self.profile.notes.iter().any(|note| note.kind == NoteKind::Gpu) => {
                 format!("Nothing stands out in what was recorded: {computing} is computing.")
             }
             () => {

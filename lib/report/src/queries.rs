@@ -1,7 +1,7 @@
 //! Questions about a profile that both findings and tables ask.
 
 use rankfold_mpi_api::{Category, Function};
-use rankfold_profile::{CallSite, Profile, RankSet, RankTime, SampledFunction};
+use rankfold_profile::{CallSite, Profile, RankSet, RankTime, SampledFunction, Spread};
 
 use crate::figures::total;
 
@@ -30,4 +30,22 @@ pub fn hot_line(profile: &Profile, function: &SampledFunction) -> Option<String>
     let line =
         profile.sampling.as_ref()?.lines.iter().find(|line| line.location.caller == function.function)?;
     (line.time_ns.total >= function.self_ns / 4).then(|| line.location.short())
+}
+
+/// The one of `parts` that holds most of the `extra_ns` by which each of the `slow` ranks is behind, if it holds much.
+pub fn leading<T>(
+    profile: &Profile,
+    slow: &RankSet,
+    extra_ns: u64,
+    parts: impl Iterator<Item = (T, Spread)>,
+) -> Option<(T, Spread)> {
+    let others = (profile.ranks.len() as u64).checked_sub(slow.len() as u64).filter(|&others| others > 0)?;
+    // Over the other ranks' mean, if the slow ranks are alike.
+    let lead_ns = |(_, time): &(T, Spread)| {
+        time.max.saturating_sub(time.mean).saturating_mul(profile.ranks.len() as u64) / others
+    };
+    parts
+        .filter(|(_, time)| slow.contains(time.max_rank))
+        .max_by_key(lead_ns)
+        .filter(|part| lead_ns(part) > extra_ns / 5)
 }

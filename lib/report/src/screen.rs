@@ -59,7 +59,11 @@ impl Report<'_> {
         } else if !self.profile.job.complete {
             paragraph(out, WARNING, "", "Part of the record is missing: see the notes below.")?;
         }
-        if let Some(split) = self.time_split().filter(|_| !stall::fills_the_run(self)) {
+        for split in [self.time_split(), self.gpu_split()]
+            .into_iter()
+            .flatten()
+            .filter(|_| !stall::fills_the_run(self))
+        {
             paragraph(out, PLAIN, "", &split)?;
         }
         for efficiencies in [self.efficiencies(), self.hybrid_efficiencies()] {

@@ -29,3 +29,8 @@ pub fn shortened(text: &str, width: usize) -> String {
     let tail = take(&mut text.chars().rev(), width - 1 - (width - 1) / 3);
     head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }
+
+/// The names of kernels made from templates run to thousands of characters.
+pub fn short_kernel(name: &str) -> String {
+    shortened(name, 100)
+}

@@ -100,6 +100,11 @@ pub fn loader_changes() -> u64 {
     find_map_in_place(|module| Some(module.loader_changes)).unwrap_or(0)
 }
 
+/// The first module whose file's name begins with `prefix`.
+pub fn named(prefix: &str) -> Option<Loaded> {
+    find_map(|module| module.is_named(&[prefix]).then_some(module))
+}
+
 pub fn containing(address: usize) -> Option<Loaded> {
     find_map_in_place(|module| module.segment_at(address).is_some().then(|| module.into_owned()))
 }

@@ -13,6 +13,11 @@ pub fn function(symbol: &str, language: Option<DwLang>) -> String {
     cpp(symbol).or_else(|| fortran(symbol, language)).unwrap_or_else(|| symbol.to_owned())
 }
 
+/// A name that has no debugging information with it, such as a GPU kernel's. One that is not mangled stays whole.
+pub fn demangled(symbol: &str) -> String {
+    cpp(symbol).unwrap_or_else(|| symbol.to_owned())
+}
+
 fn cpp(symbol: &str) -> Option<String> {
     // Bare types have manglings too: a C function `f` would become "float".
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;

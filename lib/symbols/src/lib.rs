@@ -12,5 +12,6 @@ mod module;
 mod symbols;
 
 pub use debug_file::DEBUG_ROOT;
+pub use demangle::demangled;
 pub use module::Module;
 pub use symbols::{Addresses, Problem, Symbols};

@@ -29,6 +29,8 @@ pub struct Job {
     pub measured: Range<u64>,
     /// The time that was asked for. Events that do not touch it may be left out.
     pub window: Range<u64>,
+    /// Some rank has one of NCCL's communicators.
+    pub has_device_communicators: bool,
 }
 
 /// One worker's table of definitions, once the fold has ended.
@@ -90,6 +92,11 @@ pub struct RankDefinitions {
 }
 
 impl RankDefinitions {
+    /// Whether every record up to its last sign of life is there, so that what is absent did not happen.
+    pub(crate) fn has_every_record(&self) -> bool {
+        !self.is_damaged() && self.file.stopped.is_none() && self.file.summary.is_none()
+    }
+
     /// How many thread numbers the rank uses.
     pub fn threads(&self) -> u32 {
         self.file.threads.last().map_or(0, |stream| stream.thread + 1)

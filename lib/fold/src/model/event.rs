@@ -24,6 +24,8 @@ pub enum Event<'a> {
     Begin(&'a Span),
     /// Something other than an MPI call has ended.
     Span(&'a Span),
+    /// It comes once the time of its kernel is known, in no order.
+    DeviceExchange(&'a super::devices::DeviceExchange),
     InMpi(&'a InMpi),
     /// Records of this track were lost from the given time on, which is zero if none came before.
     /// The requests that the rank had active never end.

@@ -1,6 +1,7 @@
 //! What comes out of the fold: events, the definitions that they refer to, and the trait that takes them.
 
 mod definitions;
+mod devices;
 mod event;
 mod group;
 mod ids;
@@ -11,6 +12,7 @@ mod spans;
 mod tree;
 
 pub use definitions::*;
+pub use devices::*;
 pub use event::*;
 pub use group::{Group, Side, WorldPeer};
 pub use ids::*;

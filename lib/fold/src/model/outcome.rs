@@ -29,6 +29,8 @@ pub struct Outcome {
     pub collectives: Vec<(u64, u64)>,
     pub mistakes: Mistakes,
     pub openmp: OpenMpTimes,
+    /// `None` for a rank that used no device.
+    pub devices: Option<Box<super::devices::DeviceOutcome>>,
 }
 
 /// A rank's time from the end of its `MPI_Init` to the start of its `MPI_Finalize`, or to its silence.

@@ -41,6 +41,9 @@ impl SpanCategory {
     pub const RANGE: Self = Self { name: "range", row: "ranges", nesting: Nesting::Overlapping };
     pub const OPENMP: Self = Self { name: "openmp", row: "OpenMP", nesting: Nesting::Apart };
     pub const IO: Self = Self { name: "io", row: "file I/O", nesting: Nesting::AmongCalls };
+    pub const GPU_CALL: Self = Self { name: "gpu_call", row: "GPU calls", nesting: Nesting::AmongCalls };
+    /// The only category on a queue's track.
+    pub const GPU: Self = Self { name: "gpu", row: "overlapping", nesting: Nesting::Overlapping };
 }
 
 /// The timeline shows rows in the order of their first kinds here.
@@ -58,6 +61,16 @@ pub enum SpanKind {
     FileRead,
     FileWrite,
     FileSync,
+    /// A call that enqueues work on a device.
+    Launch,
+    DeviceWait,
+    Kernel,
+    CopyToDevice,
+    CopyToHost,
+    CopyWithinDevice,
+    CopyBetweenDevices,
+    OtherCopy,
+    Fill,
 }
 
 impl SpanKind {
@@ -75,6 +88,14 @@ impl SpanKind {
             Self::FileRead => (&SpanCategory::IO, Some("read")),
             Self::FileWrite => (&SpanCategory::IO, Some("write")),
             Self::FileSync => (&SpanCategory::IO, Some("sync")),
+            Self::Launch | Self::DeviceWait => (&SpanCategory::GPU_CALL, None),
+            Self::Kernel => (&SpanCategory::GPU, None),
+            Self::CopyToDevice => (&SpanCategory::GPU, Some("copy to device")),
+            Self::CopyToHost => (&SpanCategory::GPU, Some("copy to host")),
+            Self::CopyWithinDevice => (&SpanCategory::GPU, Some("copy within device")),
+            Self::CopyBetweenDevices => (&SpanCategory::GPU, Some("copy between devices")),
+            Self::OtherCopy => (&SpanCategory::GPU, Some("other copy")),
+            Self::Fill => (&SpanCategory::GPU, Some("fill")),
         }
     }
 
@@ -127,6 +148,8 @@ pub struct Span {
     pub path: NodeId,
     /// It goes on from a span that was cut by the end of the region around it, and is not another call.
     pub is_resumed: bool,
+    /// The same for a call that launched work on a device and for the first operation of that work.
+    pub launch: Option<rankfold_rank_file::LaunchId>,
     pub bytes_read: u64,
     pub bytes_written: u64,
     /// For a region or range, what the thread that began it did meanwhile.

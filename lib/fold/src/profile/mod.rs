@@ -3,6 +3,8 @@
 
 mod calls;
 mod counts;
+mod devices;
+mod exchanges;
 mod files;
 mod job;
 mod messages;
@@ -31,6 +33,8 @@ pub struct ProfileSink {
     tallies: Tallies,
     samples: samples::SampledTimes,
     meters: meters::Meters,
+    operations: devices::Operations,
+    exchanges: exchanges::Exchanges,
 }
 
 impl Sink for ProfileSink {
@@ -39,14 +43,26 @@ impl Sink for ProfileSink {
         match event {
             Event::Sample(sample) => self.samples.add(sample),
             Event::Readings(readings) => self.meters.add(rank, readings),
+            Event::Span(span) if span.track >= rank.threads() => self.operations.add(rank, span),
+            Event::DeviceExchange(exchange) => self.exchanges.add(rank, exchange),
             _ => self.tallies.add(rank, event),
         }
+    }
+
+    fn end_round(&mut self, team: &mut Team<'_>, job: &Job) -> Result<(), Error> {
+        if job.has_device_communicators { self.exchanges.end_round(team) } else { Ok(()) }
     }
 }
 
 impl ProfileSink {
     pub fn new(job: &Job) -> Self {
-        Self { tallies: Tallies::new(job), samples: Default::default(), meters: Default::default() }
+        Self {
+            tallies: Tallies::new(job),
+            samples: Default::default(),
+            meters: Default::default(),
+            operations: Default::default(),
+            exchanges: Default::default(),
+        }
     }
 
     /// Must follow each rank's samples.
@@ -72,6 +88,8 @@ impl ProfileSink {
         regions::fill(team, definitions, tallies, &mut profile)?;
         openmp::fill(team, definitions, &mut profile)?;
         files::fill(team, definitions, tallies, &mut profile)?;
+        self.operations.fill(team, definitions, &mut profile)?;
+        self.exchanges.fill(team, definitions, &mut profile)?;
         notes::fill_notices(team, definitions, &mut profile)?;
         job::fill(team, definitions, tallies, &mut profile)?;
         clocks.describe(&mut profile);

@@ -51,15 +51,21 @@ pub fn fill_notices(
     definitions: &Definitions,
     profile: &mut Profile,
 ) -> Result<(), Error> {
-    let mut own = BTreeMap::<String, Vec<u32>>::new();
+    let mut own = BTreeMap::<(NoteKind, String), Vec<u32>>::new();
     for rank in &definitions.ranks {
-        rank.file.notices.iter().for_each(|text| own.entry(text.clone()).or_default().push(rank.number));
+        for (kind, texts) in
+            [(NoteKind::Measurement, &rank.file.notices), (NoteKind::Gpu, &rank.file.unseen_devices)]
+        {
+            texts.iter().for_each(|text| own.entry((kind, text.clone())).or_default().push(rank.number));
+        }
     }
-    for (text, ranks) in team.reduce(own, |all, own| merge_maps(all, own, Vec::extend))?.unwrap_or_default() {
+    for ((kind, text), ranks) in
+        team.reduce(own, |all, own| merge_maps(all, own, Vec::extend))?.unwrap_or_default()
+    {
         let ranks = RankSet::from_iter(ranks);
         let is_of_all = ranks.len() >= definitions.job.roster.recorded() as usize;
         let text = if is_of_all { text } else { format!("On {}: {text}", ranks.phrase()) };
-        profile.notes.push(Note { kind: NoteKind::Measurement, text });
+        profile.notes.push(Note { kind, text });
     }
     Ok(())
 }
@@ -121,10 +127,11 @@ pub fn fill(
         let Job { wall, roster, .. } = &definitions.job;
         let detailed_ns = *profile.job.detailed_ns.insert(ns.min(wall.end).saturating_sub(wall.start));
         let [detailed, whole] = [detailed_ns, wall.end - wall.start].map(duration);
+        let gpu = if profile.gpu.is_some() { ", GPU work" } else { "" };
         let text = format!(
-            "Waits, messages, regions, samples and the timeline cover only the first {detailed} of {whole}, since \
-             {} reached the bound on disk. Counts, bytes and times by call site cover the whole run. For more, \
-             record with a larger --max-disk.",
+            "Waits, messages, regions, samples{gpu} and the timeline cover only the first {detailed} of {whole}, \
+             since {} reached the bound on disk. Counts, bytes and times by call site cover the whole run. For \
+             more, record with a larger --max-disk.",
             roster.bounded.phrase()
         );
         note(NoteKind::Summed, text);

@@ -4,6 +4,7 @@ use rankfold_rank_file::{Call, Label, Mark};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::devices::Devices;
 use super::openmp::Teams;
 use super::regions::{Edge, Regions};
 use crate::model::{Event, NodeId, RankDefinitions, Sink, SiteId, Span, SpanKind, SubjectId, Within};
@@ -13,11 +14,17 @@ pub struct Marks {
     subjects: FxHashMap<(SpanKind, Label), SubjectId>,
     regions: Regions,
     teams: Teams,
+    pub devices: Devices,
 }
 
 impl Marks {
     pub fn new(threads: usize) -> Self {
-        Self { subjects: FxHashMap::default(), regions: Regions::new(threads), teams: Teams::new(threads) }
+        Self {
+            subjects: FxHashMap::default(),
+            regions: Regions::new(threads),
+            teams: Teams::new(threads),
+            devices: Devices::default(),
+        }
     }
 
     #[inline]
@@ -66,7 +73,6 @@ impl Marks {
             Mark::Read => file_operation(SpanKind::FileRead),
             Mark::Write => file_operation(SpanKind::FileWrite),
             Mark::Sync => file_operation(SpanKind::FileSync),
-            Mark::ProcessStart | Mark::ProcessEnd => {}
             Mark::Begin => {
                 let subject = self.subject(SpanKind::Region, label, rank);
                 self.regions.begin(edge, subject, rank, sink);
@@ -92,6 +98,10 @@ impl Marks {
             Mark::Wait => self.teams.wait(thread, ns),
             Mark::Resume => self.teams.resume(thread, ns, rank, sink),
             Mark::LockWait => self.teams.wait_for_lock(thread, time, rank, sink),
+            // All the rest are of the device domain.
+            _ => {
+                self.devices.take((thread, self.regions.innermost(thread).0), (mark, label), call, rank, sink)
+            }
         }
     }
 

@@ -4,6 +4,7 @@
 //! events, with the help of the other modules, each of which follows one kind of state.
 
 mod communicators;
+mod devices;
 mod marks;
 mod openmp;
 mod operations;

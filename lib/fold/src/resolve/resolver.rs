@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use rankfold_mpi_api::{Function, Kind, Role, Row};
-use rankfold_rank_file::{self as file, ANY_TAG, Decompressor, Mode, Op, Peer, RankFile, SPIN_GAP_NS, Shape};
+use rankfold_rank_file::{
+    self as file, ANY_TAG, Decompressor, Mark, Mode, Op, Peer, RankFile, SPIN_GAP_NS, Shape,
+};
 use serde::{Deserialize, Serialize};
 
 use super::communicators::{Communicators, GroupTable};
@@ -150,6 +152,7 @@ impl Resolver {
         outcome.collectives =
             self.operations.communicators.all().map(|own| (own.identity, own.collectives)).collect();
         if let Some(marks) = &mut self.marks {
+            marks.devices.finish(rank, sink);
             marks.finish(silent_ns, rank, sink);
         }
         Resolving { resolver: self, rank, sites, groups, operations, sink }.emit_totals();
@@ -446,6 +449,10 @@ impl<S: Sink> Resolving<'_, S> {
             };
             if shapes[0].is_mpi() {
                 unreturned.push(self.open_call(stream.thread, &shapes, enter_ns.max(last_leave_ns), awaited));
+            } else if let Some(mark) = Mark::of(&shapes[0]) {
+                let threads = self.resolver.threads.len();
+                let marks = self.resolver.marks.get_or_insert_with(|| Box::new(Marks::new(threads)));
+                marks.devices.open_call(stream.thread, mark, enter_ns..alive_ns, self.rank, self.sink);
             }
         }
         unreturned.sort_by_key(|call| call.thread);

@@ -34,6 +34,7 @@ impl Sink for Sinks<'_> {
     }
 
     fn end_round(&mut self, team: &mut Team<'_>, job: &Job) -> Result<(), Error> {
+        self.profile.end_round(team, job)?;
         self.timeline.end_round(team, job)?;
         self.crossings.end_round(team, job)?;
         self.other.as_mut().map_or(Ok(()), |sink| sink.end_round(team, job))

@@ -115,7 +115,15 @@ impl Worker {
         }
         let measured = team.all_reduce(start_ns, |all, own| *all = own.min(*all))?..wall.end;
         let at = |since_ns: u64| wall.start.saturating_add(since_ns).min(wall.end);
-        let job = Job { roster, window: at(options.from_ns)..at(options.to_ns), wall, measured };
+        let has_own = files.iter().any(|file| !file.device_communicators.is_empty());
+        let has_device_communicators = team.all_reduce(has_own, |any, own| *any |= own)?;
+        let job = Job {
+            roster,
+            window: at(options.from_ns)..at(options.to_ns),
+            wall,
+            measured,
+            has_device_communicators,
+        };
         Ok(Self {
             next_ns: job.wall.start,
             width_ns: FIRST_WIDTH_NS,

@@ -25,15 +25,17 @@ pub struct SpanSlice {
     pub is_mixed: bool,
     pub inside_ns: u64,
     pub bytes: u64,
+    /// That of its first span.
+    pub launch: Option<rankfold_rank_file::LaunchId>,
 }
 
 impl SpanSlice {
     #[inline]
     pub(super) fn of(
-        &Span { enter_ns, leave_ns, subject, depth, bytes_read, bytes_written, .. }: &Span,
+        &Span { enter_ns, leave_ns, subject, depth, bytes_read, bytes_written, launch, .. }: &Span,
     ) -> Self {
         let (inside_ns, bytes) = (leave_ns - enter_ns, bytes_read.max(bytes_written));
-        Self { enter_ns, leave_ns, subject, depth, count: 1, is_mixed: false, inside_ns, bytes }
+        Self { enter_ns, leave_ns, subject, depth, count: 1, is_mixed: false, inside_ns, bytes, launch }
     }
 
     fn is_short(&self, grain_ns: u64) -> bool {

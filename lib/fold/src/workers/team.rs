@@ -75,6 +75,26 @@ impl Team<'_> {
         Ok(incoming)
     }
 
+    /// Sends each value to the worker that `worker_of` names, and returns those sent to this one.
+    pub fn route<T: Serialize + DeserializeOwned>(
+        &mut self,
+        values: impl Iterator<Item = T>,
+        worker_of: impl Fn(&T) -> usize,
+    ) -> Result<Vec<T>, Error> {
+        let mut lists: Vec<Vec<T>> = (0..self.workers()).map(|_| Vec::new()).collect();
+        values.for_each(|value| lists[worker_of(&value)].push(value));
+        let part = |list: &Vec<T>| if list.is_empty() { Ok(Vec::new()) } else { pack(list) };
+        let mut received = Vec::new();
+        for part in self
+            .swap(lists.iter().map(part).collect::<Result<_, _>>()?)?
+            .iter()
+            .filter(|part| !part.is_empty())
+        {
+            received.extend(unpack::<Vec<T>>(part)?);
+        }
+        Ok(received)
+    }
+
     /// The distances between workers at each level of a tree whose root is worker 0.
     fn strides(&self) -> Vec<usize> {
         std::iter::successors(Some(1), |stride| Some(stride * FAN))

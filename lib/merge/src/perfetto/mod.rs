@@ -10,7 +10,7 @@ mod slices;
 mod spans;
 
 use rankfold_fold::timeline::RankTracks;
-use rankfold_fold::{Definitions, Error, Fold, Team};
+use rankfold_fold::{Definitions, Error, Fold, Team, Track};
 
 use self::blocks::Blocks;
 use self::layout::{Layout, track_name};
@@ -61,11 +61,15 @@ fn write_rank(shown: &mut RankTracks, definitions: &Definitions, layout: &mut La
     for (number, track) in (0..).zip(&mut shown.tracks).filter(|(_, track)| !track.is_empty()) {
         let name = track_name(rank.number, rank.track(number));
         let (id, _) = layout.thread(rank.number, number, name.clone(), blocks);
-        slices::write_track(&mut Sequence::open(id, origin_ns, blocks), track, rank, definitions);
+        // A queue has no calls, so its first spans take their place.
+        let mut unused = matches!(rank.track(number), Track::Queue(_)).then_some(id);
+        if unused.is_none() {
+            slices::write_track(&mut Sequence::open(id, origin_ns, blocks), track, rank, definitions);
+        }
         for row in std::mem::take(&mut track.rows) {
             let title = format!("{name} {}", row.kind.category().row);
             for nested in spans::nested_tracks(row) {
-                let id = layout.beneath(id, title.clone(), blocks);
+                let id = unused.take().unwrap_or_else(|| layout.beneath(id, title.clone(), blocks));
                 spans::write(&mut Sequence::open(id, origin_ns, blocks), &nested, rank, definitions);
             }
         }

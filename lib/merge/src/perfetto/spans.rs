@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rankfold_fold::timeline::{Row, SpanSlice};
-use rankfold_fold::{Definitions, Nesting, RankDefinitions};
+use rankfold_fold::{Definitions, Nesting, RankDefinitions, SpanCategory};
+use rankfold_rank_file::{LaunchId, MAX_RANKS};
 
 use super::proto::track_event::Type;
 use super::sequence::Sequence;
@@ -50,6 +51,12 @@ pub fn write(
     open.iter().rev().for_each(|ended| sequence.emit(Type::SliceEnd, ended.leave_ns));
 }
 
+/// Unique in the job. The arrows of messages are numbered from one, and never reach the highest bit.
+fn arrow_id(rank: u32, launch: LaunchId) -> u64 {
+    const LAUNCH_BITS: u32 = u64::BITS - 1 - MAX_RANKS.ilog2();
+    1 << 63 | u64::from(rank) << LAUNCH_BITS | (launch.0.get() % (1 << LAUNCH_BITS))
+}
+
 fn describe(
     sequence: &mut Sequence<'_>,
     slice: &SpanSlice,
@@ -59,6 +66,11 @@ fn describe(
     let name = || definitions.name(rank, slice.subject);
     if slice.count == 1 {
         sequence.subject(slice.subject, name);
+        if let Some(launch) = slice.launch {
+            let (event, is_end) = (sequence.event(), *rank[slice.subject].category() == SpanCategory::GPU);
+            let ids = if is_end { &mut event.terminating_flow_ids } else { &mut event.flow_ids };
+            ids.push(arrow_id(rank.number, launch));
+        }
     } else {
         let others = if slice.is_mixed { " and others" } else { "" };
         sequence.event().name = Some(format!("{} × {}{others}", slice.count, name()));

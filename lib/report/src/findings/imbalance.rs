@@ -61,6 +61,7 @@ impl Load {
         )];
         let extra_ns = self.slow_mean_ns.saturating_sub(self.others_mean_ns);
         evidence.extend(super::marks::slow_region(profile, slow, extra_ns));
+        evidence.extend(super::gpu::slow_kernel(profile, slow, extra_ns));
         evidence.extend(extra_time::functions(report, slow, extra_ns));
         evidence
     }

@@ -1,11 +1,12 @@
 //! What regions, OpenMP and file I/O add to the findings.
 
 use rankfold_profile::text::{bytes, counted, duration};
-use rankfold_profile::{OpenMp, ParallelRegion, Profile, RankSet, Region, ThreadTime};
+use rankfold_profile::{OpenMp, ParallelRegion, Profile, RankSet, ThreadTime};
 
 use crate::figures::{percent, ratio};
 use crate::finding::{Finding, FindingKind, LEAST_ORDINARY_SHARE};
 use crate::places::{at, short_path};
+use crate::queries::leading;
 use crate::report::Report;
 
 /// A file system moves less than this in the time that it takes to answer at all.
@@ -13,16 +14,8 @@ const SMALL_OPERATION_BYTES: u64 = 16 << 10;
 
 /// Names the region that holds much of the `extra_ns` for which each of the `slow` ranks computes.
 pub fn slow_region(profile: &Profile, slow: &RankSet, extra_ns: u64) -> Option<String> {
-    let others = (profile.ranks.len() as u64).checked_sub(slow.len() as u64).filter(|&others| others > 0)?;
-    // Over the other ranks' mean, if the slow ranks are alike.
-    let lead_ns = |region: &Region| {
-        let work = region.own_work_ns;
-        work.max.saturating_sub(work.mean).saturating_mul(profile.ranks.len() as u64) / others
-    };
-    let regions = profile.regions.iter().filter(|region| slow.contains(region.own_work_ns.max_rank));
-    let region =
-        regions.max_by_key(|region| lead_ns(region)).filter(|region| lead_ns(region) > extra_ns / 5)?;
-    let work = region.own_work_ns;
+    let (region, work) =
+        leading(profile, slow, extra_ns, profile.regions.iter().map(|region| (region, region.own_work_ns)))?;
     Some(format!(
         "In region \"{}\", rank {} computes for {}, against a mean of {}.",
         region.name,

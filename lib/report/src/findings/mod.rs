@@ -3,6 +3,7 @@
 mod chains;
 mod costly_calls;
 mod extra_time;
+mod gpu;
 mod imbalance;
 mod ledger;
 mod marks;
@@ -29,6 +30,7 @@ const DETECTORS: &[fn(&Report, &mut Ledger) -> Vec<Finding>] = &[
     |report, ledger| turns::find(report, ledger).into_iter().collect(),
     |report, _| marks::idle_threads(report),
     |report, _| marks::files(report),
+    |report, _| gpu::stragglers(report).into_iter().collect(),
 ];
 
 pub(crate) fn find(report: &Report) -> Vec<Finding> {

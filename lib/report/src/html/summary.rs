@@ -92,7 +92,12 @@ pub fn efficiency(report: &Report) -> Option<Markup> {
             }
         }
     };
-    let caption = format!("{} The tick marks 80%, which counts as acceptable.", report.time_split()?);
+    let caption = [
+        Some(report.time_split()?),
+        report.gpu_split(),
+        Some("The tick marks 80%, which counts as acceptable.".to_owned()),
+    ];
+    let caption = caption.into_iter().flatten().collect::<Vec<_>>().join(" ");
     (!gauges.is_empty()).then(|| section("Efficiency", &caption, body))
 }
 

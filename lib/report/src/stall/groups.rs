@@ -8,7 +8,7 @@ use rankfold_profile::{Direction, Location, OpenCall, Profile, RankProfile, Rank
 use crate::places::at;
 use crate::report::Report;
 use crate::table::Table;
-use crate::wording::{agreeing, capitalised};
+use crate::wording::{agreeing, capitalised, short_kernel};
 
 /// Up to this many ranks at one call get a line each if their peers or tags differ.
 const MOST_SINGLED_OUT: usize = 4;
@@ -17,6 +17,7 @@ const MOST_SINGLED_OUT: usize = 4;
 enum Doing {
     Inside,
     Polling,
+    InGpuCall,
     Outside,
     Lost,
     Finished,
@@ -59,8 +60,11 @@ pub fn sentences_on(profile: &Profile, ranks: &RankSet) -> Vec<String> {
     groups.iter().take(MOST_SINGLED_OUT).map(sentence).collect()
 }
 
-fn grouped<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a RankProfile>) -> Vec<Group<'a>> {
+fn grouped<'a>(profile: &'a Profile, ranks: impl Iterator<Item = &'a RankProfile>) -> Vec<Group<'a>> {
     let mut places: BTreeMap<(Doing, &str, Option<&Location>), Vec<Member>> = BTreeMap::new();
+    let on_gpus = profile.gpu.iter().flat_map(|gpu| &gpu.ranks);
+    let gpu_calls: BTreeMap<_, _> =
+        on_gpus.filter_map(|rank| Some((rank.rank, rank.open_call.as_ref()?))).collect();
     for rank in ranks {
         let mut add = |place, call, elapsed_ns| {
             places.entry(place).or_default().push(Member { rank: rank.rank, call, elapsed_ns });
@@ -69,8 +73,10 @@ fn grouped<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a RankProfile>) 
             let doing = if call.polling { Doing::Polling } else { Doing::Inside };
             add((doing, &call.function, Some(&call.location)), Some(call), Some(call.elapsed_ns));
         }
+        let gpu_call = gpu_calls.get(&rank.rank);
+        gpu_call.inspect(|call| add((Doing::InGpuCall, &call.name, None), None, Some(call.elapsed_ns)));
         match (rank.state, &rank.last_call) {
-            _ if !rank.open_calls.is_empty() => {}
+            _ if !rank.open_calls.is_empty() || gpu_call.is_some() => {}
             (RankState::Finished, _) => add((Doing::Finished, "", None), None, None),
             (RankState::Missing, _) => add((Doing::Missing, "", None), None, None),
             _ if rank.lost_calls => add((Doing::Lost, "", None), None, None),
@@ -164,6 +170,7 @@ impl Group<'_> {
         match self.doing {
             Doing::Inside => format!("in {function} {envelope}").trim_end().to_owned(),
             Doing::Polling => format!("polling with {function} {envelope}").trim_end().to_owned(),
+            Doing::InGpuCall => format!("in the GPU call {}", short_kernel(function)),
             Doing::Outside if function.is_empty() => "outside MPI".to_owned(),
             Doing::Outside => format!("outside MPI since {function}"),
             Doing::Lost => "past the end of a record that was cut short".to_owned(),

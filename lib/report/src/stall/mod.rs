@@ -1,6 +1,7 @@
 //! What holds up a job that died or still runs.
 
 mod deadlock;
+mod gpu;
 mod groups;
 mod waiting;
 
@@ -23,6 +24,7 @@ use crate::wording::{agreeing, capitalised};
 pub fn diagnose(report: &Report) -> Vec<Finding> {
     let profile = report.profile;
     let mut found = aborted(profile).into_iter().collect::<Vec<_>>();
+    found.extend(gpu::find(profile));
     found.extend(deadlock::find(profile));
     found.extend(never_joined(profile));
     let named: Vec<RankSet> = found.iter().map(|finding| finding.ranks.clone()).collect();

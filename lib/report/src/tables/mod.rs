@@ -2,6 +2,7 @@
 
 mod calls;
 pub(crate) mod critical;
+mod gpu;
 mod job;
 pub(crate) mod marks;
 pub(crate) mod measured;
@@ -47,6 +48,10 @@ pub const ALL: &[Entry] = &[
     entry("openmp", (4, 200), marks::openmp, "Parallel regions and their idle time (needs --openmp)"),
     entry("threads", (0, 6), marks::thread_time, "How all threads' time divides (needs --openmp)"),
     entry("files", (4, 200), marks::files, "Time and bytes by file (needs --io)"),
+    entry("kernels", (6, 300), gpu::kernels, "Time by GPU kernel (needs --gpu)"),
+    entry("copies", (4, 10), gpu::copies, "GPU copies by direction, and fills (needs --gpu)"),
+    entry("nccl", (4, 100), gpu::collectives, "NCCL's collectives and their waiting (needs --gpu)"),
+    entry("gpus", (0, 256), gpu::ranks, "Each rank's use of its GPUs (needs --gpu)"),
     entry("samples", (8, 300), measured::samples, "CPU time by function (rankfold-run --sample)"),
     entry("lines", (0, 100), measured::lines, "The same by source line"),
     entry("tree", (0, 0), measured::tree, "The same by path of calls"),

@@ -31,8 +31,13 @@ fn read_ns(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The tightest of a few readings, since any one may be interrupted.
 fn anchor() -> Anchor {
+    anchor_of(now)
+}
+
+/// The present by any other clock, and by the host's. The tightest of a few readings counts, since any one may be
+/// interrupted.
+pub fn anchor_of(now: impl Fn() -> Tick) -> Anchor {
     let read = |_| {
         let (before, ns, after) = (now().0, host_ns(), now().0);
         (after.wrapping_sub(before), Anchor { tick: Tick(before.midpoint(after)), ns })

@@ -24,7 +24,6 @@ pub use memory::map_live_file;
 use output::Output;
 use rankfold_launch::RunDirectory;
 use rankfold_rank_file::{Definition, FileHeader, Process};
-#[allow(unused_imports)]
 pub use writer::Track;
 pub use writer::{BufferOfThread, Writer};
 

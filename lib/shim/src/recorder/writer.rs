@@ -142,10 +142,8 @@ impl DerefMut for BufferOfThread {
 }
 
 /// A stream of records with a number of its own, such as a device's. Any one thread at a time may write to it.
-#[allow(dead_code)]
 pub struct Track(Writer);
 
-#[allow(dead_code)]
 impl Track {
     /// `None` if nothing is being recorded. Call this and `writer` only as work of our own.
     pub fn new() -> Option<Self> {

@@ -4,6 +4,7 @@
 pub mod counters;
 mod events;
 mod files;
+mod gpu;
 mod labels;
 mod meters;
 pub mod mpi;
@@ -27,11 +28,12 @@ use crate::symbols::{NextDefinition, next_definitions};
 use crate::{modules, recorder, threads};
 
 /// Sources start in this order and finish in the reverse. Meters come after counters, which they read.
-static SOURCES: [&Source; 7] = [
+static SOURCES: [&Source; 8] = [
     &mpi::SOURCE,
     &regions::SOURCE,
     &openmp::SOURCE,
     &files::SOURCE,
+    &gpu::SOURCE,
     &samples::SOURCE,
     &counters::SOURCE,
     &meters::SOURCE,

@@ -1,5 +1,6 @@
 //! Finds the definitions of symbols, above all those that our exports of the same names hide.
 
+pub mod dynamic;
 mod next;
 mod scope;
 

@@ -33,6 +33,16 @@ impl Scope {
         found
     }
 
+    /// Loads a library for good, outside the global scope.
+    pub fn load(path: &CStr) -> Option<Self> {
+        // SAFETY: the path is a C string. `dlerror` clears the failure that the program might see.
+        unsafe {
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
+            libc::dlerror();
+            (!handle.is_null()).then_some(Self(handle))
+        }
+    }
+
     pub fn find(self, name: &CStr) -> Option<usize> {
         // SAFETY: the handle is open, and the name is a C string. `dlerror` clears the failure that the program might see.
         unsafe {

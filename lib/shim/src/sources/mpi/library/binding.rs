@@ -13,10 +13,10 @@ use rankfold_mpi_api::abi::{LANDMARK, PLUGIN_LIBRARIES};
 use rustc_hash::FxHashSet;
 
 use super::Library;
-use super::dynamic::{self, Reference};
 use crate::locked;
 use crate::modules::{self, Loaded, while_writable};
 use crate::symbols::Scope;
+use crate::symbols::dynamic::{self, Reference};
 
 /// What [`modules::loader_changes`] said at the last correction. Zero before the first.
 static CHANGES_SEEN: AtomicU64 = AtomicU64::new(0);

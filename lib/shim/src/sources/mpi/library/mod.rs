@@ -3,7 +3,6 @@
 mod binding;
 mod detect;
 mod dlsym;
-mod dynamic;
 mod status;
 
 use std::io;
