@@ -25,7 +25,7 @@ fn holds_all(operation: &Operation, role: Role) -> bool {
 }
 
 /// Reports that the rank entered a collective. `ticket` is for a member that takes.
-#[inline]
+#[inline(always)]
 pub fn arrive(
     operation: &Operation,
     role: Role,

@@ -233,7 +233,7 @@ pub struct Operation {
 }
 
 /// What the matching stage needs to know of an operation, beyond what sinks do.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Matching {
     /// A small number that no other active request of the rank has.
     pub slot: u32,
@@ -250,6 +250,32 @@ pub(crate) struct Matching {
 }
 
 impl Operation {
+    pub(crate) const BLANK: Self = Self {
+        action: Action::Other,
+        stage: Stage::Whole,
+        function: Function(0),
+        origin: Origin { track: 0, site: SiteId(0), region: NodeId::ROOT, is_paused: false },
+        request: 0,
+        communicator: CommunicatorId::NONE,
+        identity: 0,
+        peer: Peer::NONE,
+        world_peer: WorldPeer::Unknown,
+        tag: 0,
+        sent: 0,
+        received: 0,
+        role: None,
+        context: 0,
+        sequence: 0,
+        matching: Matching {
+            slot: 0,
+            calls_before: 0,
+            is_open: false,
+            is_cancelling: false,
+            takes_message: false,
+            awaits_size: false,
+        },
+    };
+
     /// The bytes sent and received that this stage is the first to know of.
     #[inline(always)]
     pub fn moved(&self) -> (u64, u64) {

@@ -11,8 +11,16 @@ pub struct PeerTable<T> {
 
 impl<T: Copy + Default + PartialEq> PeerTable<T> {
     /// The tally of `peer`, in a job of `ranks`.
-    #[inline]
+    #[inline(always)]
     pub fn at(&mut self, peer: u32, ranks: u32) -> &mut T {
+        if (peer as usize) < self.dense.len() {
+            &mut self.dense[peer as usize]
+        } else {
+            self.sparse_at(peer, ranks)
+        }
+    }
+
+    fn sparse_at(&mut self, peer: u32, ranks: u32) -> &mut T {
         if self.dense.is_empty() {
             if (self.sparse.len() + 16) * 20 < ranks as usize {
                 return self.sparse.entry(peer).or_default();

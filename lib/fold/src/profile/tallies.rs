@@ -116,7 +116,9 @@ impl RankTallies {
     fn add_call(&mut self, call: &Call, operations: &[Operation]) {
         let Call { origin, stretch, .. } = *call;
         let tally = at(&mut self.stretches, stretch.number as usize);
-        tally.sites = stretch.after.map(|after| (after, origin.site));
+        if tally.count == 0 {
+            tally.sites = stretch.after.map(|after| (after, origin.site));
+        }
         (tally.count, tally.time_ns) = (tally.count + 1, tally.time_ns + stretch.ns);
         if call.kind == CallKind::Open {
             return;

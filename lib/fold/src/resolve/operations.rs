@@ -10,14 +10,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::communicators::{Communicators, GroupTable};
-use super::requests::{Request, Requests};
+use super::requests::{Details, Request, Requests};
 use crate::model::{
-    Action, CommunicatorId, Group, Matching, Operation, Origin, RankDefinitions, Role, Side, Stage, WorldPeer,
+    Action, CommunicatorId, Group, Operation, Origin, RankDefinitions, Role, Side, Stage, WorldPeer,
 };
 
 /// The call whose records are being applied.
 pub struct Applying<'a> {
-    pub origin: Origin,
+    pub origin: &'a Origin,
     /// How many calls came before it.
     pub calls_before: u32,
     /// That of the last record that had one.
@@ -49,12 +49,17 @@ pub struct Operations {
     pub is_counting: bool,
 }
 
+#[inline(always)]
+fn newest(operations: &mut [Operation]) -> &mut Operation {
+    operations.last_mut().expect("one was just added")
+}
+
 fn post_increment(count: &mut u64) -> u64 {
     std::mem::replace(count, *count + 1)
 }
 
 /// The part that `rank` has in the collective `shape`.
-#[inline]
+#[inline(always)]
 fn role_in(shape: &Shape, group: &Group, rank: u32) -> Option<Role> {
     let is_root = || match group.side {
         Side::Only => group.find(shape.peer) == WorldPeer::Rank(rank),
@@ -91,11 +96,11 @@ impl Operations {
             (Op::Start, _) => self.start_prepared(shape, call),
             (_, Mode::Prepared | Mode::Partitioned) => self.prepare(shape, call),
             (_, mode) => {
-                let mut request = self.describe(shape, call);
+                let details = self.describe(shape, call);
                 if mode == Mode::Started {
-                    self.start(Some(shape.handle), &mut request, call);
-                } else if !request.is_void {
-                    call.operations.push(request.operation);
+                    self.start(Some(shape.handle), details, call);
+                } else if details.is_void {
+                    call.operations.pop();
                 }
             }
         }
@@ -103,64 +108,62 @@ impl Operations {
 
     /// Starts what the blocking `shape` asked for in a call that never returned.
     pub fn start_for_good(&mut self, shape: &Shape, call: &mut Applying<'_>) -> Request {
-        let mut request = self.describe(shape, call);
+        let details = self.describe(shape, call);
+        let operation = newest(call.operations);
         // Whether a probe is a matched one or not, it waits for the next message as a receive does.
-        request.operation.matching.takes_message |= request.operation.action == Action::Probe;
-        request.operation.matching.is_open = true;
-        self.start(None, &mut request, call);
-        request
+        operation.matching.takes_message |= operation.action == Action::Probe;
+        operation.matching.is_open = true;
+        *self.start(None, details, call)
     }
 
-    /// The operation of `shape`, as if it were whole.
+    /// Adds the operation of `shape` to those of the call, as if it were whole. An operation is large, so it
+    /// is filled in where it will stay.
     #[inline(always)]
-    fn describe(&mut self, shape: &Shape, call: &mut Applying<'_>) -> Request {
+    fn describe(&mut self, shape: &Shape, call: &mut Applying<'_>) -> Details {
         let membership = self.communicators.get(shape.comm, call.rank, call.groups);
         call.communicator = membership.id;
         let group = &*call.rank[membership.id].group;
-        let operation = Operation {
-            action: Action::Other,
-            stage: Stage::Whole,
-            function: Function(shape.id),
-            origin: call.origin,
-            request: 0,
-            communicator: membership.id,
-            identity: membership.identity,
-            peer: shape.peer,
-            world_peer: group.find(shape.peer),
-            tag: shape.tag,
-            sent: 0,
-            received: 0,
-            role: None,
-            context: membership.identity,
-            sequence: 0,
-            matching: Matching::default(),
-        };
-        let mut request = Request { operation, is_void: false, is_second_half: false, ordinal: None };
-        let Request { operation, is_void, is_second_half, ordinal } = &mut request;
+        call.operations.push(Operation::BLANK);
+        let operation = newest(call.operations);
+        (operation.function, operation.origin) = (Function(shape.id), *call.origin);
+        (operation.communicator, operation.identity) = (membership.id, membership.identity);
+        (operation.peer, operation.tag, operation.context) = (shape.peer, shape.tag, membership.identity);
+        operation.world_peer = group.find(shape.peer);
+
+        let mut details = Details { is_void: shape.peer == Peer::NONE, is_second_half: false, ordinal: None };
         match shape.op() {
-            Op::Send => {
-                (operation.action, operation.sent, *is_void) =
-                    (Action::Send, shape.bytes, shape.peer == Peer::NONE)
-            }
+            Op::Send => (operation.action, operation.sent) = (Action::Send, shape.bytes),
             op @ (Op::Receive | Op::PairedReceive) => {
                 (operation.action, operation.received) = (Action::Receive, shape.received);
+                details.is_second_half = op == Op::PairedReceive;
                 operation.matching.takes_message = true;
-                operation.matching.awaits_size = op == Op::PairedReceive || shape.mode() == Mode::Partitioned;
-                (*is_void, *is_second_half) = (shape.peer == Peer::NONE, op == Op::PairedReceive);
+                operation.matching.awaits_size = details.is_second_half || shape.mode() == Mode::Partitioned;
             }
-            Op::Probe => (operation.action, *is_void) = (Action::Probe, shape.peer == Peer::NONE),
-            Op::MatchedProbe | Op::MatchedReceive => self.describe_matched(shape, &mut request),
+            Op::Probe => operation.action = Action::Probe,
+            Op::MatchedProbe => {
+                (operation.action, operation.matching.takes_message) = (Action::Probe, true);
+                self.probed.insert(shape.handle, *operation);
+            }
+            Op::MatchedReceive => {
+                (operation.action, operation.received, details.is_void) =
+                    (Action::Receive, shape.received, false);
+                if let Some(Operation { communicator, identity, peer, world_peer, tag, .. }) =
+                    self.probed.remove(&shape.bytes)
+                {
+                    *operation = Operation { communicator, identity, peer, world_peer, tag, ..*operation };
+                }
+            }
             Op::Transfer => {
-                (operation.action, operation.sent, operation.received) =
-                    (Action::Transfer, shape.bytes, shape.received);
+                (operation.action, details.is_void) = (Action::Transfer, false);
+                (operation.sent, operation.received) = (shape.bytes, shape.received);
             }
             op if op.is_collective() => {
-                (operation.action, operation.sent, operation.received) =
-                    (Action::Collective, shape.bytes, shape.received);
+                (operation.action, details.is_void) = (Action::Collective, false);
+                (operation.sent, operation.received) = (shape.bytes, shape.received);
                 if self.is_counting && membership.id != CommunicatorId::NONE {
                     operation.role = role_in(shape, group, call.rank.number);
                     if matches!(shape.mode(), Mode::Blocking | Mode::Started) {
-                        *ordinal = Some(post_increment(&mut membership.collectives));
+                        details.ordinal = Some(post_increment(&mut membership.collectives));
                         operation.sequence = membership.collectives_with_role;
                         membership.collectives_with_role += u64::from(operation.role.is_some());
                     }
@@ -169,42 +172,30 @@ impl Operations {
                     self.communicators.free(shape.comm);
                 }
             }
-            op => *is_void = op != Op::Plain || membership.id == CommunicatorId::NONE,
+            op => details.is_void = op != Op::Plain || membership.id == CommunicatorId::NONE,
+        }
+        details
+    }
+
+    /// Makes a request of the call's newest operation.
+    #[inline(always)]
+    fn start(&mut self, handle: Option<u64>, details: Details, call: &mut Applying<'_>) -> &Request {
+        let operation = newest(call.operations);
+        (operation.stage, operation.matching.calls_before) = (Stage::Started, call.calls_before);
+        let request = self.requests.start(handle, operation, details);
+        if details.is_void {
+            call.operations.pop();
+        } else if operation.action == Action::Receive {
+            // The request keeps the size of the buffer, but nothing has come yet.
+            operation.received = 0;
         }
         request
     }
 
-    fn describe_matched(&mut self, shape: &Shape, Request { operation, is_void, .. }: &mut Request) {
-        if shape.op() == Op::MatchedProbe {
-            (operation.action, operation.matching.takes_message) = (Action::Probe, true);
-            *is_void = shape.peer == Peer::NONE;
-            self.probed.insert(shape.handle, *operation);
-            return;
-        }
-        (operation.action, operation.received) = (Action::Receive, shape.received);
-        if let Some(Operation { communicator, identity, peer, world_peer, tag, .. }) =
-            self.probed.remove(&shape.bytes)
-        {
-            *operation = Operation { communicator, identity, peer, world_peer, tag, ..*operation };
-        }
-    }
-
-    #[inline(always)]
-    fn start(&mut self, handle: Option<u64>, request: &mut Request, call: &mut Applying<'_>) {
-        (request.operation.stage, request.operation.matching.calls_before) =
-            (Stage::Started, call.calls_before);
-        self.requests.start(handle, request);
-        if !request.is_void {
-            // A receive that has only started holds the size of its buffer, and has moved nothing.
-            let Operation { action, received, .. } = request.operation;
-            let received = if action == Action::Receive { 0 } else { received };
-            call.operations.push(Operation { received, ..request.operation });
-        }
-    }
-
     fn prepare(&mut self, shape: &Shape, call: &mut Applying<'_>) {
-        let mut request = self.describe(shape, call);
-        let Operation { action, identity, peer, tag, .. } = request.operation;
+        let details = self.describe(shape, call);
+        let mut operation = call.operations.pop().expect("it was just added");
+        let Operation { action, identity, peer, tag, .. } = operation;
         // Such operations may start in any order, so each pair or set of them gets a context of its own.
         let made = if action == Action::Collective {
             Some(&mut self.communicators.get(shape.comm, call.rank, call.groups).prepared_collectives)
@@ -213,11 +204,12 @@ impl Operations {
             (shape.mode() == Mode::Partitioned).then(|| self.partitioned.entry(end).or_default())
         };
         if let Some(made) = made {
-            request.operation.context = FxBuildHasher.hash_one((identity, !post_increment(made)));
+            operation.context = FxBuildHasher.hash_one((identity, !post_increment(made)));
         }
-        self.prepared.insert(shape.handle, request);
+        self.prepared.insert(shape.handle, Request { operation, details });
     }
 
+    #[inline(never)]
     fn start_prepared(&mut self, start: &Shape, call: &mut Applying<'_>) {
         // A library may give the request a new handle as it starts.
         let handle = if start.bytes == 0 { start.handle } else { start.bytes };
@@ -227,17 +219,19 @@ impl Operations {
             self.prepared.insert(handle, prepared);
         }
         if let Some(prepared) = self.prepared.get_mut(&handle) {
-            let mut request = *prepared;
+            let Request { operation, details } = *prepared;
             prepared.operation.sequence += 1;
-            request.operation.origin = call.origin;
-            request.operation.role = request.operation.role.filter(|_| self.is_counting);
-            call.communicator = request.operation.communicator;
-            self.start(Some(handle), &mut request, call);
+            let role = operation.role.filter(|_| self.is_counting);
+            call.operations.push(Operation { origin: *call.origin, role, ..operation });
+            call.communicator = operation.communicator;
+            self.start(Some(handle), details, call);
         }
     }
 
     fn cancel(&mut self, handle: u64, call: &mut Applying<'_>) {
-        if let Some(Request { operation, is_void: false, .. }) = self.requests.first(handle) {
+        if let Some(Request { operation, details: Details { is_void: false, .. } }) =
+            self.requests.first(handle)
+        {
             operation.matching.is_cancelling = true;
             call.operations.push(Operation { stage: Stage::Cancelling, ..*operation });
         }
@@ -250,11 +244,11 @@ impl Operations {
             if stage == Stage::Done {
                 call.communicator = request.operation.communicator;
             }
-            if request.is_void {
+            if request.details.is_void {
                 return;
             }
-            call.operations.push(request.operation);
-            let operation = call.operations.last_mut().expect("it was just added");
+            call.operations.extend_from_slice(std::slice::from_ref(&request.operation));
+            let operation = newest(call.operations);
             operation.stage = stage;
             if operation.action != Action::Receive {
             } else if stage != Stage::Done {

@@ -10,6 +10,11 @@ use crate::model::Operation;
 pub struct Request {
     /// As it was started.
     pub operation: Operation,
+    pub details: Details,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Details {
     /// It does nothing, as a send to `MPI_PROC_NULL` does, and so is in no event.
     pub is_void: bool,
     /// The receiving half of `MPI_Isendrecv`, which ends with the request before it.
@@ -42,20 +47,21 @@ pub struct Requests {
 }
 
 impl Requests {
-    /// Gives `request` its number and its slot. Without a handle, nothing can end it.
+    /// Gives `operation` its number and its slot. Without a handle, nothing can end it.
     #[inline(always)]
-    pub fn start(&mut self, handle: Option<u64>, request: &mut Request) {
+    pub fn start(&mut self, handle: Option<u64>, operation: &mut Operation, details: Details) -> &Request {
         self.started = self.started.wrapping_add(1);
-        let entry = self.slots.vacant_entry();
-        let slot = entry.key() as u32;
-        (request.operation.request, request.operation.matching.slot) = (self.started, slot);
-        entry.insert(Slot { request: *request, next: NO_SLOT });
-        let Some(handle) = handle else { return };
-        match self.queues.get_mut(&handle) {
-            Some(queue) if queue.first == NO_SLOT => *queue = Queue { first: slot, last: slot },
-            Some(queue) => self.slots[std::mem::replace(&mut queue.last, slot) as usize].next = slot,
-            None => self.add_queue(handle, slot),
+        let slot = self.slots.vacant_key() as u32;
+        (operation.request, operation.matching.slot) = (self.started, slot);
+        self.slots.insert(Slot { request: Request { operation: *operation, details }, next: NO_SLOT });
+        if let Some(handle) = handle {
+            match self.queues.get_mut(&handle) {
+                Some(queue) if queue.first == NO_SLOT => *queue = Queue { first: slot, last: slot },
+                Some(queue) => self.slots[std::mem::replace(&mut queue.last, slot) as usize].next = slot,
+                None => self.add_queue(handle, slot),
+            }
         }
+        &self.slots[slot as usize].request
     }
 
     fn add_queue(&mut self, handle: u64, slot: u32) {
@@ -81,7 +87,7 @@ impl Requests {
             end(&slot.request);
             let ended = std::mem::replace(&mut queue.first, slot.next);
             self.slots.remove(ended as usize);
-            if !self.slots.get(queue.first as usize).is_some_and(|next| next.request.is_second_half) {
+            if !self.slots.get(queue.first as usize).is_some_and(|next| next.request.details.is_second_half) {
                 break;
             }
         }
@@ -97,6 +103,6 @@ impl Requests {
 
     /// In no order.
     pub fn iter(&self) -> impl Iterator<Item = &Request> {
-        self.slots.iter().map(|(_, slot)| &slot.request).filter(|request| !request.is_void)
+        self.slots.iter().map(|(_, slot)| &slot.request).filter(|request| !request.details.is_void)
     }
 }

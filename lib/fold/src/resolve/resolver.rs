@@ -261,13 +261,13 @@ fn label(shapes: &[Shape], operations: &[Operation]) -> (Peer, i32) {
 
 impl<S: Sink> Resolving<'_, S> {
     #[inline(always)]
-    fn applying(&mut self, call: &Call) -> (&mut Operations, Applying<'_>) {
+    fn applying<'c>(&'c mut self, call: &'c Call) -> (&'c mut Operations, Applying<'c>) {
         let calls_before = self.resolver.calls as u32;
         self.resolver.calls += 1;
         self.resolver.counted_calls += call.calls;
         self.operations.clear();
         let applying = Applying {
-            origin: call.origin,
+            origin: &call.origin,
             calls_before,
             communicator: CommunicatorId::NONE,
             operations: self.operations,

@@ -35,8 +35,8 @@ impl Unreturned {
             let (function, communicator) = (Function(self.asked.id), CommunicatorId::WORLD);
             return Some(Stall { meeting: Meeting::Finalize, function, communicator });
         }
-        let stalls = self.requests.iter().filter_map(|Request { operation, ordinal, .. }| {
-            let meeting = Meeting::Collective { identity: operation.identity, ordinal: (*ordinal)? };
+        let stalls = self.requests.iter().filter_map(|Request { operation, details }| {
+            let meeting = Meeting::Collective { identity: operation.identity, ordinal: details.ordinal? };
             let function = rank[operation.origin.site].function?;
             Some(Stall { meeting, function, communicator: operation.communicator })
         });
@@ -47,7 +47,7 @@ impl Unreturned {
     /// `is_unmet` says whether a send or receive still lacks its other end, now that all have been matched.
     pub fn describe(&self, rank: &RankDefinitions, is_unmet: impl Fn(&Operation) -> bool) -> Stuck {
         let (mut receives, mut sends) = (Vec::new(), Vec::new());
-        for Request { operation, .. } in self.requests.iter().filter(|request| !request.is_void) {
+        for Request { operation, .. } in self.requests.iter().filter(|request| !request.details.is_void) {
             let (peer, Operation { tag, communicator, .. }) = (operation.world_peer.rank(), *operation);
             let list = if operation.action == Action::Send { &mut sends } else { &mut receives };
             list.extend(is_unmet(operation).then_some(Need {
