@@ -11,6 +11,7 @@ mod mailbox;
 mod matcher;
 mod packets;
 mod pairing;
+mod pool;
 mod sizes;
 mod waits;
 

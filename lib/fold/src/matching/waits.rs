@@ -6,9 +6,9 @@ use std::cmp::Reverse;
 
 use rankfold_profile::WaitKind;
 use serde::{Deserialize, Serialize};
-use slab::Slab;
 
 use super::packets::{Answer, NOWHERE, Output, Ticket};
+use super::pool::Pool;
 use crate::model::{Call, Completion, Dependency, Event, Point, Sink, Wait};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ enum TicketState {
     Dropped,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct KeptCall {
     call: Completion,
     /// As in [`crate::model::PollsBefore`]. Zero if there were none.
@@ -60,8 +60,8 @@ impl KeptCall {
 /// Those of one rank.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Waits {
-    tickets: Slab<TicketState>,
-    calls: Slab<KeptCall>,
+    tickets: Pool<TicketState>,
+    calls: Pool<KeptCall>,
 }
 
 impl Waits {
@@ -104,7 +104,7 @@ impl Waits {
 
     pub fn drop_ticket(&mut self, Ticket(ticket): Ticket) {
         match &mut self.tickets[ticket as usize] {
-            TicketState::Answered(_) => drop(self.tickets.remove(ticket as usize)),
+            TicketState::Answered(_) => _ = self.tickets.remove(ticket as usize),
             state => *state = TicketState::Dropped,
         }
     }
