@@ -27,6 +27,17 @@ fn a_process_without_mpi_finds_none_of_its_names() {
 }
 
 #[test]
+fn a_look_up_in_a_constructor_leaves_the_order_of_constructors_alone() {
+    let scratch = Scratch::new();
+    let first = gcc(&scratch, "constructors.c", "first.so", &["-DFIRST", "-shared", "-fPIC"]);
+    let second = gcc(&scratch, "constructors.c", "second.so", &["-shared", "-fPIC", first.to_str().unwrap()]);
+    let flags = ["-DOPTIONAL", "-shared", "-fPIC", "-Wl,--no-as-needed", second.to_str().unwrap()];
+    let plugin = gcc(&scratch, "plugin.c", "plugin.so", &flags);
+    let job = Job::new(Mpi::SYSTEM, gcc(&scratch, "loader.c", "loader", &[])).alone();
+    job.args(["look"]).args([plugin]).finish().succeeded().assert_says(&["first is ready 1"]);
+}
+
+#[test]
 fn a_plugin_that_is_bound_deeply_is_traced() {
     let scratch = Scratch::new();
     let loader = gcc(&scratch, "loader.c", "loader", &[]);

@@ -40,7 +40,8 @@ fn a_serial_program_is_one_rank_and_keeps_its_status() {
     let job = alone(&["50", "7"]);
     let finished = job.finish().exited(7);
     assert_eq!((&*finished.stdout, finished.our_lines().len()), ("done\n", 1), "{}", finished.stderr);
-    check(&job.recording(), 1, 50);
+    // It got its file as it exited, when meters could no longer say anything of its run.
+    assert_eq!(check(&job.recording(), 1, 50).resources, []);
     job.recording().report([]).succeeded().assert_says(&["No MPI call", "statically"]);
     assert_eq!(job.recording().query("select count(*) n from slice where name = 'work'")[0]["n"], 1);
 }

@@ -56,11 +56,13 @@ impl Job {
     pub fn without_mpi(settings: &Settings, place: Option<Place>, subject: Subject) -> Self {
         let (rank, ranks) = place.map_or((0, 1), |place| (place.rank, place.ranks));
         let launch = place.filter(|_| subject == Subject::InnerJob).map_or(settings.launch, Place::job_key);
+        // A script may run other programs on some of its ranks, which must not pass for ranks of one run.
+        let program = own_program();
         Self {
-            key: digest((launch, subject)),
+            key: digest((launch, subject, (settings.launched_pid != std::process::id()).then_some(&program))),
             rank,
             ranks,
-            program: own_program(),
+            program,
             is_nested: false,
             subject,
         }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 static CHANGES: AtomicU64 = AtomicU64::new(1);
 static IS_ON: AtomicBool = AtomicBool::new(true);
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+static IS_ATTACHED_AT_EXIT: AtomicBool = AtomicBool::new(false);
 static FAILURE: OnceLock<&'static str> = OnceLock::new();
 static IS_FAILURE_UNREPORTED: AtomicBool = AtomicBool::new(false);
 
@@ -35,6 +36,15 @@ pub fn turn_off() {
 pub fn set_paused(is_paused: bool) {
     IS_PAUSED.store(is_paused, Ordering::Release);
     announce_change();
+}
+
+/// The process gets its file only as it exits, so that whatever is measured from then on says nothing of its run.
+pub fn set_attached_at_exit() {
+    IS_ATTACHED_AT_EXIT.store(true, Ordering::Relaxed);
+}
+
+pub fn is_attached_at_exit() -> bool {
+    IS_ATTACHED_AT_EXIT.load(Ordering::Relaxed)
 }
 
 pub fn is_paused() -> bool {

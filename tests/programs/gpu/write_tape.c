@@ -1,4 +1,4 @@
-/* Usage: write_tape every-kind|losses|graph|straggler|desert RANK
+/* Usage: write_tape every-kind|losses|graph|straggler|desert|run-ahead RANK
  *
  * Prints a tape with the records of the CUPTI whose headers it was compiled with. Callbacks come in the order that
  * CUPTI's manual gives, and NCCL's events in that of its enqueue.cc. */
@@ -153,14 +153,22 @@ static void desert(void) {
     exit(0);
 }
 
+/* Rank 1 enqueues three all-reduces behind a kernel that never ends. Rank 0 waits in the first. */
+static void run_ahead(void) {
+    if (rank == 1) CALL(cuLaunchKernel, "stuck", 10000);
+    for (int round = 0; round < (rank == 1 ? 3 : 1); round++) nccl_kernel(COLLECTIVE, "AllReduce", round, 0);
+    exit(0);
+}
+
 int main(int count, char **arguments) {
     const char *name = arguments[1];
     rank = atoi(arguments[2]);
-    if (!strcmp(name, "straggler") || !strcmp(name, "desert")) printf("%" PRIu64 " 0 nccl-init c0ffee 1 2 %d\n", now, rank);
+    if (strstr("straggler desert run-ahead", name)) printf("%" PRIu64 " 0 nccl-init c0ffee 1 2 %d\n", now, rank);
     if (!strcmp(name, "every-kind")) every_kind();
     if (!strcmp(name, "losses")) losses();
     if (!strcmp(name, "graph")) graph();
     if (!strcmp(name, "straggler")) straggler();
     if (!strcmp(name, "desert")) desert();
+    if (!strcmp(name, "run-ahead")) run_ahead();
     printf("%" PRIu64 " 0 exit\n", now);
 }

@@ -145,6 +145,15 @@ fn a_hung_job_names_the_rank_that_never_enqueued_the_collective() {
 }
 
 #[test]
+fn a_rank_that_waits_in_an_earlier_collective_is_not_blamed_for_the_next() {
+    let job = Cuda::version(13).job("run-ahead", 2);
+    job.finish();
+    let run = job.recording();
+    assert_eq!(gpu(&run.merged()).stalled_collectives, []);
+    run.report([]).succeeded().assert_says(&["stuck, then ncclDevKernel"]);
+}
+
+#[test]
 fn another_profiler_gets_cupti_whenever_it_asks() {
     let run = Cuda::version(13).job("every-kind", 1).args(["profiler-first"]).run();
     assert!(run.stdout.contains("the profiler got 0"), "{}", run.stdout);

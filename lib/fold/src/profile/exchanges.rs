@@ -157,17 +157,19 @@ fn stalled(team: &mut Team<'_>, definitions: &Definitions) -> Result<Vec<Stalled
     outcomes().for_each(|outcome| keep_longest(&mut own, outcome.stalled_ns.clone()));
     let stalls = team.all_reduce(own, keep_longest)?;
 
-    // For each of those series, its members by how many they enqueued.
-    let mut members = BTreeMap::<CollectiveSeries, BTreeMap<u64, Vec<u32>>>::new();
+    // For each of those series, its members by how many they enqueued and whether they are waiting in one.
+    let mut members = BTreeMap::<CollectiveSeries, BTreeMap<(u64, bool), Vec<u32>>>::new();
     for rank in definitions.ranks.iter().filter(|rank| !stalls.is_empty() && rank.has_every_record()) {
         for communicator in rank.file.device_communicators.values() {
             let own_series = stalls.range((communicator.identity, "".into())..).map(|(series, _)| series);
             for series in own_series.take_while(|(identity, _)| *identity == communicator.identity) {
                 let count = rank.outcome.devices.as_ref().and_then(|own| own.enqueued.get(series).copied());
+                let is_waiting =
+                    rank.outcome.devices.as_ref().is_some_and(|own| own.stalled_ns.contains_key(series));
                 members
                     .entry(series.clone())
                     .or_default()
-                    .entry(count.unwrap_or(0))
+                    .entry((count.unwrap_or(0), is_waiting))
                     .or_default()
                     .push(rank.number);
             }
@@ -175,8 +177,11 @@ fn stalled(team: &mut Team<'_>, definitions: &Definitions) -> Result<Vec<Stalled
     }
     let members =
         team.reduce(members, |all, own| merge_maps(all, own, |all, own| merge_maps(all, own, Vec::extend)))?;
-    let stall = |(series, mut by_count): (CollectiveSeries, BTreeMap<u64, Vec<u32>>)| {
-        let (sequence, absent) = by_count.pop_first().filter(|_| !by_count.is_empty())?;
+    let stall = |(series, mut by_count): (CollectiveSeries, BTreeMap<(u64, bool), Vec<u32>>)| {
+        // A member that is itself held up in an earlier one is not to blame for lacking the next.
+        let ((sequence, _), absent) = by_count.pop_first().filter(|((_, is_waiting), _)| !is_waiting)?;
+        by_count.remove(&(sequence, true));
+        by_count.first_key_value()?;
         let (absent, joined) = (absent.into_iter().collect(), by_count.into_values().flatten().collect());
         Some(StalledGpuCollective {
             function: series.1.to_string(),

@@ -52,6 +52,8 @@ pub struct Devices {
     launches: BTreeMap<LaunchId, Launched>,
     begun: VecDeque<LaunchId>,
     busy_until_ns: u64,
+    /// When a driver last reported lost operations. Those of any earlier launch may be among them.
+    lost_at_ns: u64,
 }
 
 fn span_kind(mark: Mark) -> Option<SpanKind> {
@@ -108,6 +110,7 @@ impl Devices {
                 self.operation(DeviceOperation::of(mark, label, shape), kind, time, is_paused, rank, sink)
             }
             (Mark::LostOperations, _) => {
+                self.lost_at_ns = time.end;
                 let lost = &mut rank.outcome.devices.get_or_insert_default().totals.lost_operations;
                 *lost = lost.saturating_add(shape.bytes);
             }
@@ -286,7 +289,9 @@ impl Devices {
         {
             launched.exchanges.iter().for_each(|exchange| sink.event(rank, Event::DeviceExchange(exchange)));
             // A copy of no bytes leaves no operation either, so only kernels and graphs are surely missing.
-            let is_missing = |call: &LaunchingCall| is_unfinished && call.mark != Mark::CopyLaunch;
+            let is_missing = |call: &LaunchingCall| {
+                is_unfinished && call.mark != Mark::CopyLaunch && call.time.start > self.lost_at_ns
+            };
             let Some(call) = launched.call.filter(is_missing) else { continue };
             let (name, elapsed_ns) = (name(call.label, rank), alive_ns.saturating_sub(call.time.start));
             let outcome = rank.outcome.devices.get_or_insert_default();

@@ -42,6 +42,11 @@ const FLUSH_LEVEL: i32 = 2;
 pub fn turn(next: usize, arguments: Arguments, mut call: Option<Call>) -> i32 {
     let kind = arguments.row().kind;
     let Some(library) = Library::get().filter(|_| Stage::get() != Stage::Forked) else {
+        if kind == Kind::Init && Stage::get() == Stage::Forked {
+            message::say(
+                "This process runs untraced: it was forked from one that was already being recorded.",
+            );
+        }
         return arguments.forward(next);
     };
     let is_last = INITIALISATIONS.load(Ordering::Relaxed) == 1;

@@ -89,7 +89,12 @@ fn candidate(settings: &Settings) -> Option<Candidate> {
 
 /// The runs that other processes have made under this `rankfold-run`.
 fn runs_of_launch(settings: &Settings) -> Vec<RunDirectory> {
-    if is_only_process() { Vec::new() } else { RunDirectory::all_of_launch(settings) }
+    // A child that was never waited for is not seen, and its run must not be moved aside for ours.
+    if is_only_process() && settings.output().is_none() {
+        Vec::new()
+    } else {
+        RunDirectory::all_of_launch(settings)
+    }
 }
 
 fn become_rank(settings: &Settings, candidate: &Candidate) {
@@ -119,6 +124,7 @@ pub fn end() {
         // The signal may have come inside `malloc`, without which no thread or worker can be started.
         let is_interrupted = is_in_signal_handler();
         if let Some(candidate) = candidate.filter(|_| Stage::get() == Stage::BeforeMpi && !is_interrupted) {
+            crate::state::set_attached_at_exit();
             become_rank(settings, candidate);
         }
         if Stage::get() == Stage::WithoutMpi {
@@ -132,7 +138,8 @@ pub fn end() {
 }
 
 fn conclude_launch(settings: &Settings, is_interrupted: bool) {
-    let others = runs_of_launch(settings);
+    // Listing a directory needs `malloc`.
+    let others = if is_interrupted { Vec::new() } else { runs_of_launch(settings) };
     let own = RUN.get().and_then(Option::as_deref);
     let others = others.iter().filter(|other| own.is_none_or(|own| own.id != other.id));
     let runs: Vec<&RunDirectory> = others.chain(own).collect();
@@ -143,6 +150,7 @@ fn conclude_launch(settings: &Settings, is_interrupted: bool) {
             let meant = runs.iter().filter(|run| run.subject() == subject);
             meant.for_each(|run| fold_if_last(settings, run, is_interrupted));
         }
+        None if is_interrupted && !is_only_process() => {}
         None if RUN.get().is_none() && is_first_process() => message::say(&format!(
             "Nothing was recorded: {} made no call to MPI_Init, and ran no program of yours that could be seen. \
              It may start its ranks without this environment. Put rankfold-run right in front of the program.",

@@ -91,7 +91,9 @@ impl RankFile {
         let too_much = || io::Error::other("too much came before MPI_Init");
         let bytes = self.with_file(|file, _| {
             let length = Some(file.metadata()?.len() as usize).filter(|&length| length <= most_bytes);
-            let mut bytes = vec![0; length.ok_or_else(too_much)?];
+            let (length, mut bytes) = (length.ok_or_else(too_much)?, Vec::new());
+            bytes.try_reserve_exact(length)?;
+            bytes.resize(length, 0);
             file.read_exact_at(&mut bytes, 0).map(|()| bytes)
         })?;
         let (mut rest, mut chunks) = (bytes.get(size_of::<FileHeader>()..).unwrap_or_default(), Vec::new());

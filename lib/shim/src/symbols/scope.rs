@@ -14,7 +14,7 @@ impl Scope {
 
     /// A loaded module and those it needs. They now stay loaded, until [`Self::release`].
     pub fn of(module: &CStr) -> Option<Self> {
-        // SAFETY: this loads nothing, so runs nothing.
+        // SAFETY: this loads nothing. It only runs the constructors of a module that is still being loaded.
         let handle = unsafe { libc::dlopen(module.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         (!module.is_empty() && !handle.is_null()).then_some(Self(handle))
     }

@@ -92,18 +92,32 @@ pub fn is_in_signal_handler() -> bool {
     is_on_signal_stack() || has_signal_frame()
 }
 
-#[inline(never)]
 fn has_signal_frame() -> bool {
+    any_caller(|pc| {
+        let told =
+            modules::unwind_sections_at(pc as usize - 1).and_then(|sections| is_signal_frame(&sections, pc));
+        // SAFETY: the tables have just given this as a return address.
+        told.unwrap_or_else(|| unsafe { arch::is_signal_return(pc) })
+    })
+}
+
+/// Whether the dynamic loader has called this thread's code, as it does to run constructors.
+pub fn is_under_loader() -> bool {
+    // SAFETY: it only reads what the kernel gave the process.
+    let loader = modules::containing(unsafe { libc::getauxval(libc::AT_BASE) } as usize);
+    loader.is_some_and(|loader| any_caller(|pc| loader.range().contains(&(pc as usize))))
+}
+
+/// Whether any return address on this thread's stack `fits`.
+#[inline(never)]
+fn any_caller(fits: impl Fn(u64) -> bool) -> bool {
     let (mut unwinder, own) = (Unwinder::new(), arch::own_frame());
     // SAFETY: the tables of live frames lead only to what those frames have saved.
     let stack = unsafe { LiveStack::new(own.stack_pointer..usize::MAX) };
     let mut frame = frame_of(own);
     while let Some(caller) = step(&mut unwinder, &frame, &stack).filter(|caller| caller.pc != 0) {
         frame = caller;
-        let told = modules::unwind_sections_at(frame.pc as usize - 1)
-            .and_then(|sections| is_signal_frame(&sections, frame.pc));
-        // SAFETY: the tables have just given this as a return address.
-        if told.unwrap_or_else(|| unsafe { arch::is_signal_return(frame.pc) }) {
+        if fits(frame.pc) {
             return true;
         }
     }

@@ -6,5 +6,5 @@
 mod callers;
 mod step;
 
-pub use callers::{Callers, has_frame_at, is_in_signal_handler};
+pub use callers::{Callers, has_frame_at, is_in_signal_handler, is_under_loader};
 pub use step::{Frame, LiveStack, Step, Unwinder};

@@ -31,6 +31,6 @@ fn finish(ending: Ending) {
     if ending == Ending::Orderly {
         cuda::stop();
         opencl::finish();
-        unseen::explain(cuda::has_called());
+        unseen::explain();
     }
 }

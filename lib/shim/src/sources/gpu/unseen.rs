@@ -2,7 +2,10 @@
 
 use std::ffi::{CStr, c_int};
 
+use rankfold_launch::CUDA_VARIABLE;
+
 use super::recording::{SWITCH, say_unseen};
+use super::{cuda, opencl};
 use crate::modules;
 use crate::symbols::{Scope, dynamic};
 
@@ -34,18 +37,22 @@ fn can_launch(runtime: &str, launch: &CStr) -> bool {
     modules::named(runtime).is_some() && modules::find_map(calls_it).is_some()
 }
 
-/// `cuda_has_called` says whether the CUDA driver has started our part for it, which then speaks for itself.
-pub fn explain(cuda_has_called: bool) {
+/// A runtime that has started our part for it is left out, since that part speaks for itself.
+pub fn explain() {
     const ADVICE: &str = "Waiting for a GPU counts as computing. To see it, record with --gpu.";
-    if !SWITCH.is_on() {
-        if has_used_cuda() == Some(true) {
-            say_unseen(format!("The program used CUDA. {ADVICE}"));
-        } else if can_launch("libOpenCL", c"clEnqueueNDRangeKernel") {
-            say_unseen(format!("The program can launch OpenCL kernels. {ADVICE}"));
-        }
-    } else if !cuda_has_called && has_used_cuda() == Some(true) {
-        let variable = rankfold_launch::CUDA_VARIABLE;
-        say_unseen(format!("CUDA work is not recorded: {variable} names another tool, or was changed."));
+    if !cuda::has_called() && has_used_cuda() == Some(true) {
+        say_unseen(if SWITCH.is_on() {
+            format!("CUDA work is not recorded: {CUDA_VARIABLE} names another tool, or was changed.")
+        } else {
+            format!("The program used CUDA. {ADVICE}")
+        });
+    }
+    if !opencl::has_called() && can_launch("libOpenCL", c"clEnqueueNDRangeKernel") {
+        let reason = "None is recorded: it never started OpenCL, or its loader takes no layers, as before ocl-icd 2.3.";
+        say_unseen(format!(
+            "The program can launch OpenCL kernels. {}",
+            if SWITCH.is_on() { reason } else { ADVICE }
+        ));
     }
     if can_launch("libamdhip64", c"hipLaunchKernel") {
         say_unseen(

@@ -43,7 +43,7 @@ impl Meters {
 
 fn start(start: &Start) {
     let mut meters = locked(&METERS);
-    if meters.is_some() {
+    if meters.is_some() || crate::state::is_attached_at_exit() {
         return;
     }
     let mut groups: Vec<Box<dyn Group>> = Vec::new();

@@ -110,10 +110,21 @@ fn candidates() -> Vec<CString> {
         [".", "../extras/CUPTI/lib64", "../../../extras/CUPTI/lib64", "../../cuda_cupti/lib"]
             .map(|way| directory.join(way))
     });
+    // PyTorch, if it is imported later, will be bound to whichever copy is loaded, and may need its own.
+    let site_packages = modules::find_map(|module| {
+        let mut directories = Path::new(OsStr::from_bytes(module.name.to_bytes())).ancestors();
+        directories
+            .find(|directory| directory.ends_with("site-packages") || directory.ends_with("dist-packages"))
+            .map(Path::to_owned)
+    });
+    let in_python = site_packages
+        .into_iter()
+        .flat_map(|packages| ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"].map(|way| packages.join(way)));
     let in_toolkit = |toolkit: PathBuf| ["lib64", "extras/CUPTI/lib64"].map(|way| toolkit.join(way));
     let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     // With no directory, the loader searches its own.
-    let directories = beside_runtime
+    let directories = in_python
+        .chain(beside_runtime)
         .chain(named.filter(|toolkit| toolkit.is_absolute()).flat_map(in_toolkit))
         .chain([PathBuf::new()])
         .chain(in_toolkit("/usr/local/cuda".into()));

@@ -7,6 +7,7 @@ mod launch_times;
 
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use self::cupti::{Cupti, Subscriber};
@@ -30,12 +31,15 @@ enum State {
 
 /// Held during a flush, so that none runs once tracing has ended.
 static STATE: Mutex<State> = Mutex::new(State::Idle);
+/// The process in which the driver started us, or zero. Its forked child can use neither CUDA nor that lock.
+static STARTED_IN: AtomicU32 = AtomicU32::new(0);
 
 #[unsafe(no_mangle)]
 extern "C" fn rankfold_cuda_start() {
     if !is_on() {
         return;
     }
+    STARTED_IN.store(std::process::id(), Ordering::Relaxed);
     as_own_work(|| {
         let mut state = locked(&STATE);
         let started = match *state {
@@ -80,7 +84,7 @@ fn start() -> Result<State, String> {
 
 /// Whether the driver has ever called us.
 pub fn has_called() -> bool {
-    !matches!(*locked(&STATE), State::Idle | State::Claimed)
+    STARTED_IN.load(Ordering::Relaxed) != 0
 }
 
 fn release(cupti: &Cupti, subscriber: Subscriber) {
@@ -90,6 +94,9 @@ fn release(cupti: &Cupti, subscriber: Subscriber) {
 
 /// Collects what CUPTI still holds, and leaves it free. False if it was not in use.
 pub fn stop() -> bool {
+    if STARTED_IN.load(Ordering::Relaxed) != std::process::id() {
+        return false;
+    }
     let mut state = locked(&STATE);
     let State::Tracing(cupti, subscriber) = *state else { return false };
     *state = State::Ended;

@@ -29,6 +29,11 @@ fn table<const LOADER: usize>() -> Vec<usize> {
 
 const TABLES: [fn() -> Vec<usize>; LOADERS.len()] = [table::<0>, table::<1>, table::<2>, table::<3>];
 
+/// Whether any loader has started the layer.
+pub fn has_called() -> bool {
+    LOADERS[0].get().is_some()
+}
+
 /// Has the arguments of `clInitLayer`. If it fails, the loader goes on without the layer.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rankfold_opencl_start(

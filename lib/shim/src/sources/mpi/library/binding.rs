@@ -17,6 +17,7 @@ use crate::locked;
 use crate::modules::{self, Loaded, while_writable};
 use crate::symbols::Scope;
 use crate::symbols::dynamic::{self, Reference};
+use crate::unwind::is_under_loader;
 
 /// What [`modules::loader_changes`] said at the last correction. Zero before the first.
 static CHANGES_SEEN: AtomicU64 = AtomicU64::new(0);
@@ -80,7 +81,8 @@ pub fn correct_first_modules() {
 /// Does nothing before [`correct_first_modules`], and little if no module has come or gone.
 pub fn correct_new_modules() {
     let seen = CHANGES_SEEN.load(Ordering::Acquire);
-    if seen != 0 && seen != modules::loader_changes() {
+    // Opening a module runs its constructors if they are still due, so from within another's it must wait.
+    if seen != 0 && seen != modules::loader_changes() && !is_under_loader() {
         correct_modules(|_| true);
     }
 }
