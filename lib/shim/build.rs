@@ -5,4 +5,6 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // For `allocator::c_code`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-wrap,malloc,-wrap,calloc,-wrap,free");
+    // For `allocator::thread_locals`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-wrap,__cxa_thread_atexit_impl");
 }

@@ -150,7 +150,7 @@ fn a_rank_that_waits_in_an_earlier_collective_is_not_blamed_for_the_next() {
     job.finish();
     let run = job.recording();
     assert_eq!(gpu(&run.merged()).stalled_collectives, []);
-    run.report([]).succeeded().assert_says(&["stuck, then ncclDevKernel"]);
+    run.report([]).succeeded().assert_says(&["Rank 1 has not seen GPU work finish", "stuck,"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@
 //! at one stroke, such as a copy of its array of requests, must be asked for with `try_reserve`.
 
 mod c_code;
+mod thread_locals;
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;

@@ -7,6 +7,7 @@
 //! The fold falls to the processes that `rankfold-run` became, which may be wrapper scripts. They end
 //! after the ranks, and the last of them starts one worker for the whole run.
 
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -23,7 +24,7 @@ use crate::fault::{SideEffectGuard, catch_panic};
 use crate::guard::Local;
 use crate::recorder::clock;
 use crate::settings::settings;
-use crate::symbols::Scope;
+use crate::symbols::{NextDefinition, Scope, next_definitions};
 use crate::unwind::is_in_signal_handler;
 use crate::{message, sources};
 
@@ -40,18 +41,19 @@ static CANDIDATE: OnceLock<Candidate> = OnceLock::new();
 /// Holds `None` if the run could not be joined.
 static RUN: OnceLock<Option<Arc<RunDirectory>>> = OnceLock::new();
 
-/// `exit` drops this first of all. In an exit handler we would keep the program's other threads running
-/// for the length of the fold with their static data already destroyed.
-struct EndAtExit;
-
-impl Drop for EndAtExit {
-    fn drop(&mut self) {
-        end();
-    }
+next_definitions! {
+    unsafe AT_THREAD_EXIT = "__cxa_thread_atexit_impl" =>
+        extern "C" fn(extern "C" fn(usize), usize, *const Candidate) -> c_int;
 }
 
-thread_local! {
-    static END_AT_EXIT: EndAtExit = const { EndAtExit };
+/// `exit` runs its thread's destructors first of all. In an exit handler we would keep the program's other
+/// threads running for the length of the fold with their static data already destroyed.
+fn end_with_this_thread(candidate: &'static Candidate) {
+    extern "C" fn destructor(_: usize) {
+        end();
+    }
+    // The last argument is any address in the library that has the destructor.
+    AT_THREAD_EXIT.get().inspect(|register| _ = register(destructor, 0, candidate));
 }
 
 /// As the library is loaded.
@@ -60,9 +62,9 @@ pub fn begin() {
     let Some(settings) = settings().filter(|_| Stage::get() == Stage::BeforeMpi) else { return };
     let Some(candidate) = candidate(settings) else { return };
     let candidate = CANDIDATE.get_or_init(|| candidate);
-    // SAFETY: the call has no arguments. Another thread would drop its value as it ends.
+    // SAFETY: the call has no arguments. Another thread would run the destructor as it ends.
     if unsafe { libc::syscall(libc::SYS_gettid) } == i64::from(candidate.pid) {
-        END_AT_EXIT.with(|_| ());
+        end_with_this_thread(candidate);
     }
     // torchrun ends a job with signals, which leave no time to write at exit.
     let is_wanted_now =
