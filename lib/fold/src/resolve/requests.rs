@@ -6,7 +6,10 @@ use slab::Slab;
 
 use crate::model::Operation;
 
+/// The operation comes first here and in a slot. Elsewhere it is copied in through a misaligned temporary, which
+/// stalls the processor at every request.
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Request {
     /// As it was started.
     pub operation: Operation,
@@ -33,6 +36,7 @@ struct Queue {
 const NO_SLOT: u32 = u32::MAX;
 
 #[derive(Serialize, Deserialize)]
+#[repr(C)]
 struct Slot {
     request: Request,
     next: u32,
