@@ -83,6 +83,12 @@ def per_event(mode: str, iterations: int, unit: str, *options: str) -> Case:
     return Case(unit, OWN, prepare, "added")
 
 
+def opencl_launch(scale: float) -> Measure:
+    words = ("env", "POCL_MAX_PTHREAD_COUNT=1", *program("opencl.c", "openmpi", "-lOpenCL"))
+    job = Job((*words, str(max(1, int(100_000 * scale)))), ranks=1, options=("--no-fold", "--gpu"))
+    return lambda tool: job.under(tool).number("ns_per_call=")
+
+
 def printed(mode: str, iterations: int, label: str) -> Callable[[float], Measure]:
     return lambda scale: lambda tool: callcost(mode, iterations * scale).under(tool).number(label)
 
@@ -207,6 +213,7 @@ BREADTH = {
     "openmp": per_event("openmp", 200_000, "ns a team", "--openmp"),
     "io": per_event("posix", 500_000, "ns a call", "--io"),
     "stdio": per_event("stdio", 3_000_000, "ns a call", "--io"),
+    "opencl": Case("ns a launch", OWN, opencl_launch, "added", 2000),
     "merge-cores": Case("s", PAIR, merge_cores),
     "zoom": afterwards("rankfold-merge", "--from", "0.3s", "--to", "0.31s"),
     "report": afterwards("rankfold-report"),

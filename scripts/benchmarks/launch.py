@@ -22,6 +22,8 @@ ENVIRONMENT = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
+    # Listing the OpenCL devices would add to each job's time and memory.
+    "HWLOC_COMPONENTS": "-opencl",
     "OMP_NUM_THREADS": "1",
     "UCX_TLS": "self,sm",
     "I_MPI_ROOT": str(INTEL),
