@@ -77,8 +77,9 @@ fn a_layer_with_its_own_abi_is_not_taken_for_the_library_beneath() {
 
 #[test]
 fn sites_lie_beyond_the_fortran_library_of_spectrum_mpi() {
+    // Any MPI with Fortran's handles can stand in for Spectrum, and the standard ABI has none.
     const FILE: &str = "binding/fortran_layer.c";
-    let (mpi, scratch) = (Mpi::any(), Scratch::new());
+    let (mpi, scratch) = (Mpi::SYSTEM, Scratch::new());
     let layer = scratch.join("libmpi_ibm_mpifh.so.3");
     fs::copy(mpi.compile(FILE, &["-DLAYER", "-shared", "-fPIC"]), &layer).unwrap();
     let profile = Job::new(mpi, mpi.compile(FILE, &[layer.to_str().unwrap()])).alone().run().profile();
